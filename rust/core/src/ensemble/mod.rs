@@ -1,0 +1,158 @@
+//! The neutral model that every library's trees are loaded into.
+
+mod block;
+mod derived;
+mod predict;
+mod split;
+mod tree;
+
+pub use block::{Block, Rows, SparseRows};
+pub use derived::{Counts, Derived, KeyPart};
+pub use split::{Rule, Split};
+pub use tree::{Branch, LinearLeaf, Node, Target, Tree};
+
+use crate::Result;
+use crate::error::require;
+
+pub const MAX_COLUMNS: usize = 1 << 24;
+const UNREAD: u32 = u32::MAX;
+
+/// The type that cells are rounded to before a split compares them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precision {
+    Single,
+    Double,
+    /// As `Double`, but dense cells within 1e-35 of zero become zero.
+    DoubleWithZeroBand,
+}
+
+/// An ensemble as a loader collects it. [`Draft::finish`] checks it.
+pub struct Draft {
+    pub columns: usize,
+    pub precision: Precision,
+    /// The intercept of each output.
+    pub base: Vec<f64>,
+    pub splits: Vec<Split>,
+    pub trees: Vec<Tree>,
+    /// Splits number these after the input columns.
+    pub derived: Vec<Derived>,
+    pub counts: Vec<Counts>,
+}
+
+/// A sum of trees whose indexes are all in range.
+pub struct Ensemble {
+    parts: Draft,
+    /// The columns that the trees read, ascending. A block holds these alone.
+    read: Vec<u32>,
+    /// Each column's position in `read`.
+    lane_of: Vec<u32>,
+}
+
+impl Draft {
+    pub fn new(columns: usize, precision: Precision, base: Vec<f64>) -> Self {
+        let (splits, trees, derived, counts) = Default::default();
+        Self { columns, precision, base, splits, trees, derived, counts }
+    }
+
+    pub fn finish(mut self) -> Result<Ensemble> {
+        self.check()?;
+        self.splits.iter_mut().for_each(Split::settle_nan_threshold);
+        if self.precision == Precision::Single {
+            self.splits.iter_mut().for_each(Split::round_to_single);
+        }
+        let mut read = Vec::new();
+        let mut lane_of = vec![UNREAD; self.columns + self.derived.len()];
+        for column in self.read_columns() {
+            let column = column as usize;
+            require!(column < lane_of.len(), Damaged, "a tree reads column {column} of {}", lane_of.len());
+            if std::mem::replace(&mut lane_of[column], 0) == UNREAD {
+                read.push(column as u32);
+            }
+        }
+        read.sort_unstable();
+        for (lane, &column) in read.iter().enumerate() {
+            lane_of[column as usize] = lane as u32;
+        }
+        Ok(Ensemble { parts: self, read, lane_of })
+    }
+
+    fn read_columns(&self) -> impl Iterator<Item = u32> {
+        let leaves = self.trees.iter().flat_map(|tree| &tree.linear);
+        let in_leaves = leaves.flat_map(|leaf| leaf.terms.iter().map(|term| term.0));
+        self.splits.iter().map(|split| split.column).chain(in_leaves)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (columns, outputs) = (self.columns, self.base.len());
+        require!(columns <= MAX_COLUMNS, Limit, "the model has {columns} columns; the limit is {MAX_COLUMNS}");
+        require!(outputs > 0, Damaged, "it has no output");
+        require!(self.base.iter().all(|base| base.is_finite()), Damaged, "an intercept is not finite");
+        for tree in &self.trees {
+            require!(tree.outputs.end <= outputs, Damaged, "a tree serves output {} of {outputs}", tree.outputs.end);
+            let known = |branch: &Branch| (branch.split as usize) < self.splits.len();
+            require!(tree.branches.iter().all(known), Damaged, "a tree uses a split that does not exist");
+        }
+        for derived in &self.derived {
+            let known = derived.sources(&self.counts).iter().all(|&source| (source as usize) < columns);
+            require!(known, Damaged, "a category statistic reads a column that does not exist");
+        }
+        Ok(())
+    }
+}
+
+impl Ensemble {
+    pub fn columns(&self) -> usize {
+        self.parts.columns
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.parts.base.len()
+    }
+
+    pub fn base(&self) -> &[f64] {
+        &self.parts.base
+    }
+
+    pub fn trees(&self) -> &[Tree] {
+        &self.parts.trees
+    }
+
+    pub fn splits(&self) -> &[Split] {
+        &self.parts.splits
+    }
+
+    /// The input and derived columns that the trees read.
+    pub fn read_columns(&self) -> &[u32] {
+        &self.read
+    }
+
+    /// Where a block keeps a column that the trees read.
+    #[inline(always)]
+    pub fn lane_of(&self, column: u32) -> usize {
+        self.lane_of[column as usize] as usize
+    }
+
+    /// The input columns that a column is computed from.
+    pub fn sources(&self, column: u32) -> Vec<u32> {
+        match (column as usize).checked_sub(self.columns()) {
+            None => vec![column],
+            Some(derived) => self.parts.derived[derived].sources(&self.parts.counts),
+        }
+    }
+
+    pub fn has_linear_leaves(&self) -> bool {
+        self.trees().iter().any(|tree| !tree.linear.is_empty())
+    }
+
+    /// Whether one split can read several input columns.
+    pub fn has_combinations(&self) -> bool {
+        let derived = self.read.iter().filter(|&&column| column as usize >= self.columns());
+        derived.into_iter().any(|&column| self.sources(column).len() > 1)
+    }
+
+    /// Whether training left the row counts that the path-dependent game needs.
+    pub fn has_covers(&self) -> bool {
+        let mut branching = self.trees().iter().filter(|tree| !tree.branches.is_empty()).peekable();
+        branching.peek().is_none() || branching.any(|tree| tree.cover > 0.0)
+    }
+}

@@ -1,0 +1,56 @@
+//! Readers for each library's models. They trust no length or index that they read.
+
+pub mod arrays;
+pub mod catboost;
+mod catboost_counts;
+mod document;
+mod flatbuffer;
+pub mod lightgbm;
+pub mod xgboost;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::Result;
+use crate::ensemble::Ensemble;
+use crate::error::require;
+
+const MAX_OUTPUTS: usize = 1 << 16;
+
+/// An ensemble, and what its file says about the rows that it takes and the output that it gives.
+pub struct Model {
+    pub ensemble: Ensemble,
+    pub header: Header,
+}
+
+#[derive(Default, Serialize)]
+pub struct Header {
+    /// Empty if the model was trained without names.
+    pub feature_names: Vec<String>,
+    pub categorical: Vec<usize>,
+    /// Training labels in the order of their codes. XGBoost keys them by column, and LightGBM by
+    /// position among the category columns.
+    pub labels: BTreeMap<usize, Vec<Value>>,
+    pub link: Option<Link>,
+    pub classes: Vec<Value>,
+    /// For a linear booster, shaped (columns, outputs).
+    pub coefficients: Option<Vec<f64>>,
+}
+
+/// How the additive output becomes a probability.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Link {
+    Logistic { scale: f64 },
+    Softmax,
+}
+
+const LOGISTIC: Link = Link::Logistic { scale: 1.0 };
+
+/// Refuses a declared number of outputs before anything is allocated for them.
+fn checked_outputs(outputs: usize) -> Result<usize> {
+    require!(outputs <= MAX_OUTPUTS, Limit, "the model has {outputs} outputs; the limit is {MAX_OUTPUTS}");
+    Ok(outputs.max(1))
+}

@@ -1,0 +1,14 @@
+//! Shapley values of tree ensembles and of cooperative games.
+//!
+//! [`formats`] turns a library's bytes into an [`ensemble::Ensemble`], [`treeshap`] explains it,
+//! and [`games`] holds the parts of the black-box estimators that are too slow in Python.
+
+pub mod ensemble;
+mod error;
+pub mod formats;
+pub mod games;
+pub mod parallel;
+pub mod treeshap;
+pub mod vectors;
+
+pub use error::{Error, Result};

@@ -1,0 +1,160 @@
+//! Exact Shapley values of tree ensembles, with or without a background.
+//!
+//! Trees become [`piece`]s. For the number of rows at hand, [`costs`] picks the subtrees to
+//! [`table`], and the rest of a piece compiles to a [`program`] for its game. Pieces are compiled
+//! a [`wave`] at a time, which bounds memory, and each wave runs over all rows.
+
+mod background;
+mod background_kernel;
+mod costs;
+mod gauss;
+mod layout;
+mod path;
+mod path_kernel;
+mod piece;
+mod program;
+mod shape;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wave;
+
+use std::sync::{Arc, Mutex};
+
+pub use layout::Request;
+
+use self::costs::Demand;
+use self::layout::{Layout, Players};
+use self::piece::{Background, Piece};
+use self::wave::Wave;
+use crate::Result;
+use crate::ensemble::{Block, Ensemble, Rows};
+use crate::error::require;
+use crate::parallel::{Progress, Workers};
+use crate::vectors::{BLOCK, Level};
+
+pub const MAX_PATH_PLAYERS: usize = 2048;
+const CYCLES_TO_PLAN_A_FORK: f64 = 200.0;
+
+pub struct TreeExplainer {
+    ensemble: Arc<Ensemble>,
+    players: Players,
+    background: Option<Background>,
+    level: Level,
+    pieces: Vec<Piece>,
+    /// The intercepts, with the trees that have no effect.
+    constants: Vec<f64>,
+    /// The latest plan, if it was one wave, with the request and the rows that it was made for.
+    kept: Mutex<Option<(Request, usize, Arc<Wave>)>>,
+}
+
+impl TreeExplainer {
+    /// Column `j` belongs to player `player_of[j]`. Without a weighted background, the game is
+    /// the path-dependent one.
+    pub fn new(
+        ensemble: Arc<Ensemble>,
+        (player_of, player_count): (&[u32], usize),
+        background: Option<(Rows, &[f64])>,
+        level: Level,
+        workers: &Workers,
+    ) -> Result<Self> {
+        require!(!ensemble.has_linear_leaves(), Unsupported, "Tree SHAP on linear leaves");
+        let players = Players::new(&ensemble, player_of, player_count)?;
+        let background = background.map(|(rows, weights)| read_background(&ensemble, &rows, weights)).transpose()?;
+        if background.is_some() {
+            require!(
+                !players.has_combinations(),
+                Unsupported,
+                "Tree SHAP with a background on splits that read several features"
+            );
+        } else {
+            require!(
+                ensemble.has_covers(),
+                Input,
+                "the model holds no training weights for its leaves; pass a background"
+            );
+        }
+        let constants = ensemble.base().to_vec();
+        let mut explainer =
+            Self { ensemble, players, background, level, pieces: Vec::new(), constants, kept: Mutex::default() };
+        explainer.cut_trees(workers)?;
+        Ok(explainer)
+    }
+
+    fn cut_trees(&mut self, workers: &Workers) -> Result<()> {
+        let (trees, demand) = (self.ensemble.trees(), self.demand(0, false));
+        let cycles = CYCLES_TO_PLAN_A_FORK * trees.iter().map(|tree| tree.values.len()).sum::<usize>() as f64;
+        let cut = |tree| piece::pieces_of(tree, &self.ensemble, &self.players, demand);
+        let cuts = workers.map(trees.iter().collect(), cycles, &Progress::new(0), cut)?;
+        for (tree, (pieces, constants)) in trees.iter().zip(cuts) {
+            self.pieces.extend(pieces);
+            tree.outputs.clone().zip(constants).for_each(|(output, constant)| self.constants[output] += constant);
+        }
+        Ok(())
+    }
+
+    /// Whether some split reads several players, whose value they then share equally.
+    pub fn shares_combinations(&self) -> bool {
+        self.players.has_combinations()
+    }
+
+    /// The shape of one row's result.
+    pub fn row_shape(&self, request: &Request) -> Vec<usize> {
+        match request {
+            Request::Values => vec![self.players.count, self.ensemble.outputs()],
+            Request::Interactions(chosen) => vec![chosen.len(), chosen.len(), self.ensemble.outputs()],
+        }
+    }
+
+    /// Adds each row's result to `out`, which should hold zeros. Returns each output's base value.
+    pub fn explain(&self, rows: &Rows, request: &Request, out: &mut [f64], workers: &Workers) -> Result<Vec<f64>> {
+        rows.check(&self.ensemble)?;
+        let layout = Layout::new(&self.players, self.ensemble.outputs(), request)?;
+        require!(out.len() == rows.count() * layout.width(), Input, "the output has the wrong size");
+        let progress = Progress::new(rows.count() * self.pieces.len());
+        let mut base = self.constants.clone();
+        let mut run = |wave: &Wave| {
+            base.iter_mut().zip(&wave.expected).for_each(|(base, expected)| *base += expected);
+            wave.run(self, rows, out, workers, &progress)
+        };
+        // Calls of about one size share a plan.
+        let planned_rows = rows.count().max(BLOCK / 2).next_power_of_two();
+        if let Some(wave) = self.kept_wave(request, planned_rows) {
+            run(&wave)?;
+            return Ok(base);
+        }
+        let demand = self.demand(planned_rows * 3 / 4, layout.wants_pairs());
+        let cycles = CYCLES_TO_PLAN_A_FORK * self.pieces.iter().map(Piece::forks).sum::<usize>() as f64;
+        let choices = workers.map(self.pieces.iter().collect(), cycles, &progress, |piece| Ok(piece.choose(demand)))?;
+        for pieces in wave::partition(&choices) {
+            let is_whole = pieces.len() == choices.len();
+            let wave = Wave::compile(self, pieces, &choices, &layout, workers, &progress)?;
+            run(&wave)?;
+            if is_whole && let Ok(mut kept) = self.kept.try_lock() {
+                *kept = Some((request.clone(), planned_rows, Arc::new(wave)));
+            }
+        }
+        Ok(base)
+    }
+
+    /// Never waits for the lock, which a fork may have copied while it was held.
+    fn kept_wave(&self, request: &Request, rows: usize) -> Option<Arc<Wave>> {
+        let mut kept = self.kept.try_lock().ok()?;
+        kept.take_if(|kept| (&kept.0, kept.1) != (request, rows));
+        kept.as_ref().map(|kept| Arc::clone(&kept.2))
+    }
+
+    fn demand(&self, rows: usize, pairs: bool) -> Demand {
+        let background_rows = self.background.as_ref().map(|background| background.weights.len() as f64);
+        Demand { rows: rows as f64, background_rows, pairs }
+    }
+}
+
+fn read_background(ensemble: &Ensemble, rows: &Rows, weights: &[f64]) -> Result<Background> {
+    rows.check(ensemble)?;
+    let total: f64 = weights.iter().sum();
+    let sound = weights.len() == rows.count() && weights.iter().all(|&weight| weight >= 0.0) && total.is_normal();
+    require!(sound, Input, "the background needs one weight per row, none negative and not all zero");
+    let blocks = (0..rows.count()).step_by(BLOCK).map(|start| Block::read(ensemble, rows, start)).collect();
+    Ok(Background { blocks, weights: weights.iter().map(|weight| weight / total).collect() })
+}

@@ -1,0 +1,167 @@
+//! The unit of planning: one output of one tree, or a part of it if the tree is huge.
+
+use fearless_simd::dispatch;
+
+use super::MAX_PATH_PLAYERS;
+use super::background::Routed;
+use super::costs::{self, Choice, Demand};
+use super::layout::Players;
+use super::program::{Context, Program, Scratch};
+use super::shape::{Child, Fork, Shape, Visit};
+use super::table::Table;
+use crate::Result;
+use crate::ensemble::{Block, Ensemble, Target, Tree};
+use crate::error::require;
+use crate::vectors::{Lanes, Level, Span};
+
+/// A tree whose program would be larger is cut into parts.
+const MAX_PIECE_BYTES: f64 = 16e6;
+
+pub struct Piece {
+    pub output: usize,
+    shape: Shape,
+    /// The ensemble's number for each of the shape's splits.
+    splits: Vec<u32>,
+    distinct: Vec<[u32; 2]>,
+}
+
+/// A piece as tables, and a program for the leaves that are in no table.
+pub struct Compiled {
+    tables: Vec<Table>,
+    rest: Option<Program>,
+}
+
+/// The whole background, with weights that add up to one.
+pub struct Background {
+    pub blocks: Vec<Block>,
+    pub weights: Vec<f64>,
+}
+
+/// Cuts a tree into pieces. Outputs that it gives a constant come back as that constant.
+pub fn pieces_of(
+    tree: &Tree,
+    ensemble: &Ensemble,
+    players: &Players,
+    demand: Demand,
+) -> Result<(Vec<Piece>, Vec<f64>)> {
+    if tree.branches.is_empty() {
+        return Ok((Vec::new(), tree.values.clone()));
+    }
+    let (mut pieces, mut constants) = (Vec::new(), vec![0.0; tree.outputs.len()]);
+    for (index, output) in tree.outputs.clone().enumerate() {
+        let child = |target: Target| {
+            target
+                .branch()
+                .map_or_else(|| Child::Leaf(tree.leaf_values(target.leaf())[index]), |at| Child::Fork(at as u32))
+        };
+        let forks = tree.branches.iter().map(|branch| Fork {
+            split: branch.split,
+            player: players.of_lane[ensemble.lane_of(ensemble.splits()[branch.split as usize].column)],
+            left_share: branch.left_share,
+            children: branch.children.map(child),
+        });
+        match Shape::pruned(forks.collect()) {
+            Err(constant) => constants[index] = constant,
+            Ok(shape) => cut(shape, output, demand, &mut pieces)?,
+        }
+    }
+    Ok((pieces, constants))
+}
+
+fn cut(shape: Shape, output: usize, demand: Demand, pieces: &mut Vec<Piece>) -> Result<()> {
+    let distinct = shape.distinct_players();
+    let longest = distinct.iter().map(|counts| counts[1] as usize).max().unwrap_or(0);
+    require!(
+        longest <= MAX_PATH_PLAYERS,
+        Limit,
+        "a path tests {longest} distinct features; the limit is {MAX_PATH_PLAYERS}"
+    );
+    let mut add =
+        |mut shape: Shape, distinct| pieces.push(Piece { output, splits: shape.compact_splits(), shape, distinct });
+    let parts = (costs::program_bytes(&distinct, demand) / MAX_PIECE_BYTES).ceil() as usize;
+    // Each part repeats a path from the root, so parts shorter than a path would save nothing.
+    let length = shape.forks.len().div_ceil(parts).max(2 * longest);
+    if length >= shape.forks.len() {
+        add(shape, distinct);
+        return Ok(());
+    }
+    for part in 0..shape.forks.len().div_ceil(length) {
+        if let Ok(part) = shape.masked(|fork| fork / length == part) {
+            let distinct = part.distinct_players();
+            add(part, distinct);
+        }
+    }
+    Ok(())
+}
+
+impl Piece {
+    pub fn forks(&self) -> usize {
+        self.shape.forks.len()
+    }
+
+    pub fn choose(&self, demand: Demand) -> Choice {
+        costs::choose(&self.shape, &self.distinct, self.splits.len(), demand)
+    }
+
+    pub fn compile(
+        &self,
+        choice: &Choice,
+        ensemble: &Ensemble,
+        background: Option<&Background>,
+        context: Context,
+    ) -> Result<Compiled> {
+        let routed = background.map(|background| self.route_all(context.level, ensemble, background));
+        if choice.tables.is_empty() {
+            return Ok(Compiled {
+                tables: Vec::new(),
+                rest: Some(Program::compile(&self.shape, routed.as_ref(), context)?),
+            });
+        }
+        let mut scratch = Scratch::default();
+        let mut tables = Vec::with_capacity(choice.tables.len());
+        let mut wanted = choice.tables.iter().peekable();
+        let mut is_left = vec![true; self.forks()];
+        self.shape.walk(|visit, path| {
+            if let (Visit::Enter, [above @ .., edge]) = (visit, path)
+                && let Some(forks) = wanted.next_if(|forks| forks.start == edge.fork)
+            {
+                tables.push(Table::build(&self.shape, above, forks.clone(), routed.as_ref(), context, &mut scratch));
+                is_left[forks.clone()].fill(false);
+            }
+        });
+        let rest = self.shape.masked(|fork| is_left[fork]).ok();
+        let rest = rest.map(|shape| Program::compile(&shape, routed.as_ref(), context)).transpose()?;
+        Ok(Compiled { tables: tables.into_iter().collect::<Result<_>>()?, rest })
+    }
+
+    fn route_all<'a>(&self, level: Level, ensemble: &Ensemble, background: &'a Background) -> Routed<'a> {
+        let mut lefts = vec![0; background.blocks.len() * self.splits.len()];
+        for (block, lefts) in background.blocks.iter().zip(lefts.chunks_exact_mut(self.splits.len())) {
+            self.route(level, ensemble, block, lefts);
+        }
+        Routed { lefts, weights: &background.weights }
+    }
+
+    pub fn route(&self, level: Level, ensemble: &Ensemble, block: &Block, lefts: &mut [u64]) {
+        dispatch!(level, simd => block.route(simd, ensemble, &self.splits, lefts));
+    }
+}
+
+impl Compiled {
+    pub fn expected(&self) -> f64 {
+        self.tables.iter().map(|table| table.expected).chain(self.rest.as_ref().map(Program::expected)).sum()
+    }
+
+    pub fn slots(&mut self) -> impl Iterator<Item = &mut u32> {
+        self.tables.iter_mut().flat_map(Table::slots).chain(self.rest.iter_mut().flat_map(Program::slots))
+    }
+
+    pub fn run(&self, level: Level, rows: usize, lefts: &[u64], scratch: &mut Scratch, sums: &mut [Lanes]) {
+        for table in &self.tables {
+            dispatch!(level, simd => table.look_up(Span { simd, rows }, lefts, sums));
+        }
+        if let Some(program) = &self.rest {
+            program.run(level, rows, lefts, scratch, sums);
+        }
+    }
+}

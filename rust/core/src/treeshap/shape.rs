@@ -1,0 +1,182 @@
+//! A tree as the kernels see it: one output, players instead of columns, and no dead weight.
+
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Child {
+    Leaf(f64),
+    Fork(u32),
+}
+
+pub const NOTHING: Child = Child::Leaf(0.0);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fork {
+    /// An index into the row sets that the kernel is given.
+    pub split: u32,
+    pub player: u32,
+    pub left_share: f64,
+    pub children: [Child; 2],
+}
+
+impl Fork {
+    pub fn share(&self, side: usize) -> f64 {
+        if side == 0 { self.left_share } else { 1.0 - self.left_share }
+    }
+}
+
+/// At least one fork, in preorder, so a subtree is a range.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    pub forks: Vec<Fork>,
+}
+
+/// A step from a fork to one of its children.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub fork: usize,
+    pub side: usize,
+    pub player: u32,
+    /// The nearest edge above that tests the same player, as an index into the path.
+    pub earlier: Option<usize>,
+    /// The player's position among the path's distinct players.
+    pub place: usize,
+    /// Distinct players on the path, this edge included.
+    pub distinct: usize,
+    /// The product of the cover shares of this player's edges, this one included.
+    pub reach: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Visit {
+    Enter,
+    Leave,
+}
+
+impl Shape {
+    /// Drops forks whose two sides are worth the same. `Err` is the value of a tree with no fork left.
+    pub fn pruned(mut forks: Vec<Fork>) -> Result<Self, f64> {
+        let constant = |fork: &Fork| match fork.children {
+            [Child::Leaf(left), Child::Leaf(right)] if left == right => Some(left),
+            _ => None,
+        };
+        let mut dropped = 0;
+        for index in (0..forks.len()).rev() {
+            forks[index].children = forks[index].children.map(|child| match child {
+                Child::Fork(at) => constant(&forks[at as usize]).map_or(child, Child::Leaf),
+                leaf => leaf,
+            });
+            dropped += usize::from(constant(&forks[index]).is_some());
+        }
+        if let Some(value) = constant(&forks[0]) {
+            return Err(value);
+        }
+        if dropped > 0 {
+            let count_kept =
+                |kept: &mut u32, fork| Some(std::mem::replace(kept, *kept + u32::from(constant(fork).is_none())));
+            let moved: Vec<u32> = forks.iter().scan(0, count_kept).collect();
+            forks.retain(|fork| constant(fork).is_none());
+            forks.shrink_to_fit();
+            forks.iter_mut().for_each(|fork| fork.children = renumbered(fork.children, |at| moved[at as usize]));
+        }
+        Ok(Self { forks })
+    }
+
+    /// The same tree with the leaves that `keep` refuses worth nothing.
+    pub fn masked(&self, keep: impl Fn(usize) -> bool) -> Result<Self, f64> {
+        let mut forks = self.forks.clone();
+        for (_, fork) in forks.iter_mut().enumerate().filter(|(index, _)| !keep(*index)) {
+            fork.children = fork.children.map(|child| if let Child::Leaf(_) = child { NOTHING } else { child });
+        }
+        Self::pruned(forks)
+    }
+
+    /// Numbers the distinct splits from zero, and returns their old numbers.
+    pub fn compact_splits(&mut self) -> Vec<u32> {
+        if self.forks.is_sorted_by(|first, second| first.split < second.split) {
+            let take = |(index, fork): (usize, &mut Fork)| std::mem::replace(&mut fork.split, index as u32);
+            return self.forks.iter_mut().enumerate().map(take).collect();
+        }
+        compact(self.forks.iter_mut().map(|fork| &mut fork.split))
+    }
+
+    pub fn child(&self, edge: &Edge) -> Child {
+        self.forks[edge.fork].children[edge.side]
+    }
+
+    /// Visits every edge, left before right, with the path that ends in it. It keeps its own
+    /// stack, so depth is no danger.
+    pub fn walk(&self, mut visit: impl FnMut(Visit, &[Edge])) {
+        let mut path: Vec<Edge> = Vec::with_capacity(32);
+        let mut next = (0, 0);
+        loop {
+            let edge = self.edge(&path, next.0, next.1);
+            path.push(edge);
+            visit(Visit::Enter, &path);
+            if let Child::Fork(below) = self.child(&edge) {
+                next = (below as usize, 0);
+                continue;
+            }
+            loop {
+                visit(Visit::Leave, &path);
+                match path.pop() {
+                    Some(left) if left.side == 0 => break next = (left.fork, 1),
+                    _ if path.is_empty() => return,
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn edge(&self, path: &[Edge], fork: usize, side: usize) -> Edge {
+        let (player, share) = (self.forks[fork].player, self.forks[fork].share(side));
+        let known = path.last().map_or(0, |above| above.distinct);
+        let earlier = path.iter().rposition(|above| above.player == player);
+        let (place, distinct, reach) = match earlier {
+            Some(at) => (path[at].place, known, path[at].reach * share),
+            None => (known, known + 1, share),
+        };
+        Edge { fork, side, player, earlier, place, distinct, reach }
+    }
+
+    /// For each fork, the distinct players on the path above it and on the path through it.
+    pub fn distinct_players(&self) -> Vec<[u32; 2]> {
+        let mut counts = vec![[0; 2]; self.forks.len()];
+        self.walk(|visit, path| {
+            if let (Visit::Enter, [above @ .., edge]) = (visit, path) {
+                counts[edge.fork] = [above.last().map_or(0, |above| above.distinct as u32), edge.distinct as u32];
+            }
+        });
+        counts
+    }
+}
+
+pub fn renumbered(children: [Child; 2], number: impl Fn(u32) -> u32) -> [Child; 2] {
+    children.map(|child| if let Child::Fork(at) = child { Child::Fork(number(at)) } else { child })
+}
+
+/// For each distinct player of a path, the index of its last edge.
+pub fn last_edges(path: &[Edge]) -> Vec<usize> {
+    let mut last = vec![0; path.last().map_or(0, |edge| edge.distinct)];
+    path.iter().enumerate().for_each(|(index, edge)| last[edge.place] = index);
+    last
+}
+
+/// Renumbers values from zero in order of appearance, and returns their old numbers.
+pub fn compact<'a>(values: impl Iterator<Item = &'a mut u32>) -> Vec<u32> {
+    let mut old = Vec::new();
+    let mut new = FxHashMap::default();
+    for value in values {
+        *value = *new.entry(*value).or_insert_with(|| {
+            old.push(*value);
+            old.len() as u32 - 1
+        });
+    }
+    old
+}
+
+/// The rows that take a side of a split.
+#[inline(always)]
+pub fn taking(side: usize, lefts: u64) -> u64 {
+    lefts ^ (side as u64).wrapping_neg()
+}

@@ -1,0 +1,62 @@
+"""The players of a game: the caller's columns, or groups of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from ferroshap._table import Table
+from ferroshap._types import Array
+from ferroshap.errors import InputError
+
+Groups: TypeAlias = Mapping[Any, Iterable[str | int] | str | int]
+
+
+@dataclass(frozen=True)
+class Players:
+    names: list[str]
+    of_column: Array
+
+    @classmethod
+    def of(cls, columns: list[str], groups: Groups | None) -> Self:
+        """Each group stands where its first column does, and other columns play alone."""
+        if not groups:
+            return cls(columns, np.arange(len(columns), dtype=np.uint32))
+        group_of = _group_of_column(columns, groups)
+        alone = {name for at, name in enumerate(columns) if at not in group_of}
+        if clashes := alone & set(group_of.values()):
+            raise InputError(f"the group {min(clashes)!r} has the name of a column that is in no group; rename it")
+        numbers: dict[str, int] = {}
+        players = [numbers.setdefault(group_of.get(at, name), len(numbers)) for at, name in enumerate(columns)]
+        return cls(list(numbers), np.array(players, dtype=np.uint32))
+
+    def data(self, table: Table) -> Any:
+        """A column of data per player. A group of several columns has no one value, so it is missing."""
+        import pandas as pd
+
+        _, first, sizes = np.unique(self.of_column, return_index=True, return_counts=True)
+        index = table.cells.index if table.kind == "frame" else pd.RangeIndex(len(table))
+        columns = zip(self.names, first, sizes, strict=True)
+        return pd.DataFrame(
+            {name: table.column(at).array if size == 1 else np.nan for name, at, size in columns}, index
+        )
+
+
+def _group_of_column(columns: list[str], groups: Groups) -> dict[int, str]:
+    position = {name: at for at, name in enumerate(columns)}
+    group_of: dict[int, str] = {}
+    for group, given in groups.items():
+        members = [given] if isinstance(given, str | int | np.integer) else list(given)
+        if not members:
+            raise InputError(f"the group {group!r} has no columns")
+        for member in members:
+            is_position = isinstance(member, int | np.integer) and 0 <= member < len(columns)
+            at = position.get(str(member), int(member) if is_position else None)
+            if at is None:
+                raise InputError(f"the group {group!r} names {member!r}, which is not a column")
+            if group_of.setdefault(at, str(group)) != str(group):
+                raise InputError(
+                    f"column {member!r} is in both {group_of[at]!r} and {group!r}; groups must not overlap"
+                )
+    return group_of

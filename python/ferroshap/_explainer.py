@@ -100,11 +100,22 @@ class Explainer:
 
     def with_background_from(self, X: Any) -> "Explainer":
         """An explainer that keeps the background which a call on `X` would draw. Itself, if it needs none."""
-        if not self.needs_background:
-            return self
-        fixed = object.__new__(Explainer)
-        vars(fixed).update(vars(self), _background=self._draw(Table.of(X)), _setup=None)
-        return fixed
+        return self._changed(_background=self._draw(Table.of(X))) if self.needs_background else self
+
+    def with_n_jobs(self, n_jobs: int | None) -> "Explainer":
+        """The same explainer on another number of threads."""
+        return self._changed(_options=replace(self._options, n_jobs=n_jobs))
+
+    def columns_among(self, columns: Iterable[Any]) -> list[Any]:
+        """Those of `columns` that the model takes, such as all but an id and a target."""
+        spell = self._model.spell
+        wanted = {spell(name) for name in self.feature_names or ()}
+        return [column for column in columns if not wanted or spell(str(column)) in wanted]
+
+    def _changed(self, **changes: Any) -> "Explainer":
+        changed = object.__new__(Explainer)
+        vars(changed).update(vars(self), _setup=None, **changes)
+        return changed
 
     def _draw(self, table: Table) -> Background:
         is_cheap = _methods.is_linear(self._model, self._options)
@@ -136,6 +147,7 @@ class Explainer:
             background_size=len(background.table) if background else None,
             budget=setup.method.budget,
             seed=self._options.seed,
+            groups=setup.players.groups,
             notes=tuple(filter(None, [self._model.note, background and background.note, setup.method.note])),
         )
         return result[0] if is_one_row(X) else result

@@ -45,6 +45,8 @@ class Explanation:
     budget: int | None = None
     seed: int | None = None
     notes: tuple[str, ...] = ()
+    #: The columns of each player that is a group.
+    groups: dict[str, list[str]] | None = None
     #: For a sequence: the event and the feature that each player covers.
     cells: list[tuple[str, str]] | None = None
 

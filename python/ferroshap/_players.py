@@ -17,6 +17,7 @@ Groups: TypeAlias = Mapping[Any, Iterable[str | int] | str | int]
 class Players:
     names: list[str]
     of_column: Array
+    groups: dict[str, list[str]] | None = None
 
     @classmethod
     def of(cls, columns: list[str], groups: Groups | None) -> Self:
@@ -29,7 +30,10 @@ class Players:
             raise InputError(f"the group {min(clashes)!r} has the name of a column that is in no group; rename it")
         numbers: dict[str, int] = {}
         players = [numbers.setdefault(group_of.get(at, name), len(numbers)) for at, name in enumerate(columns)]
-        return cls(list(numbers), np.array(players, dtype=np.uint32))
+        members: dict[str, list[str]] = {}
+        for at, group in group_of.items():
+            members.setdefault(group, []).append(columns[at])
+        return cls(list(numbers), np.array(players, dtype=np.uint32), members)
 
     def data(self, table: Table) -> Any:
         """A column of data per player. A group of several columns has no one value, so it is missing."""

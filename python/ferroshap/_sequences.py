@@ -197,4 +197,6 @@ class _SequenceGame:
             groups={f"group {at}": members for at, members in enumerate(groups.values())},
             **self.options,
         )
-        return replace(result, data=None, feature_names=[_name(cell) for cell in groups], cells=list(groups))
+        return replace(
+            result, data=None, groups=None, feature_names=[_name(cell) for cell in groups], cells=list(groups)
+        )

@@ -28,6 +28,7 @@ FACTS = (
     "budget",
     "seed",
     "notes",
+    "groups",
     "cells",
 )
 

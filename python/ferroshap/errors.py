@@ -37,6 +37,10 @@ class StorageError(FerroshapError, OSError):
     """A file or a tracking server cannot be reached or written."""
 
 
+class LabelWarning(UserWarning):
+    """A label counts as unseen, although it differs from a training label only in case or spacing."""
+
+
 def listing(items: Iterable[object], limit: int = 5) -> str:
     """Name the first few items, for a message."""
     names = [repr(item) for item in items]

@@ -1,5 +1,6 @@
 """Users' cells as the numbers that a model's splits compare."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ferroshap._table import Table
 from ferroshap._types import Array, Floats
-from ferroshap.errors import InputError, listing
+from ferroshap.errors import InputError, LabelWarning, listing
 
 #: Turns a pandas Series into codes. It is also given the column's name, for messages.
 Coder: TypeAlias = Callable[[Any, str], Array]
@@ -98,6 +99,7 @@ def label_coder(known: Sequence[Any], unseen: float | None) -> Coder:
                 )
         else:
             found = index.astype(object).get_indexer(labels.astype(object))
+        _warn_of_near_misses(labels[found < 0], index, name)
         if unseen is None and (found < 0).any():
             raise InputError(
                 f"column {name} holds {listing(labels[found < 0])}, which the model never saw and its library refuses"
@@ -105,6 +107,16 @@ def label_coder(known: Sequence[Any], unseen: float | None) -> Coder:
         return np.append(np.where(found < 0, unseen or 0, found), np.nan)[positions]
 
     return code
+
+
+def _warn_of_near_misses(unseen: Any, known: Any, name: str) -> None:
+    loosely = {str(label).strip().casefold(): label for label in known} if len(unseen) else {}
+    for label in unseen:
+        if (near := loosely.get(str(label).strip().casefold())) is not None:
+            warnings.warn(
+                f"column {name} holds {label!r}, but the model's label is {near!r}", LabelWarning, stacklevel=2
+            )
+            return
 
 
 def own_codes(column: Any, name: str) -> Array:

@@ -1,0 +1,16 @@
+"""Explanations in MLflow's experiment tracking."""
+
+from ferroshap.mlflow._explainer_model import log_explainer
+from ferroshap.mlflow._logged_model import LoggedModel
+from ferroshap.mlflow._reading import Comparison, compare_runs, load_explanation
+from ferroshap.mlflow._writing import log_explanation, log_importance
+
+__all__ = [
+    "Comparison",
+    "LoggedModel",
+    "compare_runs",
+    "load_explanation",
+    "log_explainer",
+    "log_explanation",
+    "log_importance",
+]

@@ -1,0 +1,144 @@
+"""What `mlflow.models.evaluate` runs."""
+
+import logging
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.models.evaluation import EvaluationResult
+
+from ferroshap import Explainer, Explanation, core
+from ferroshap._options import OPTION_NAMES
+from ferroshap._table import Table
+from ferroshap.errors import InputError
+from ferroshap.mlflow._artifacts import FileArtifact
+from ferroshap.mlflow._entry import DEFAULT_NAME, Entry
+from ferroshap.mlflow._explainer_model import log_explainer
+from ferroshap.mlflow._logged_model import LoggedModel
+from ferroshap.mlflow._writing import facts_of, write_artifacts
+
+MOST_ROWS = 100_000
+MOST_SECONDS = 120.0
+#: The built-in step's algorithms. Its "partition" gives Owen values, for which `auto` stands in.
+ALGORITHMS = {None: "auto", "exact": "exact", "permutation": "permutation", "kernel": "kernel", "partition": "auto"}
+
+# Under MLflow's logger, so that these lines appear wherever its own do.
+logger = logging.getLogger("mlflow.ferroshap")
+
+
+def evaluate(*, model: Any, run_id: str, evaluator_config: dict[str, Any] | None, **arguments: Any) -> Any:
+    config = dict(evaluator_config or {})
+    config |= config.pop("ferroshap", None) or {}
+    if model is None or not config.get("log_model_explainability", True):
+        logger.info(
+            "ferroshap skipped: %s",
+            "there is no model to explain" if model is None else "log_model_explainability is off",
+        )
+        return EvaluationResult({}, {})
+    entry = Entry(run_id, config.get("name", DEFAULT_NAME))
+    try:
+        return _explain_and_log(entry, model, config, **arguments)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        # A message may quote a cell, and tags are uploaded.
+        entry.fail(
+            cause if config.get("log_feature_values") else f"{type(error).__name__}; the evaluation's log has the cause"
+        )
+        if not config.get("ignore_exceptions", True):
+            raise
+        logger.warning("ferroshap could not explain the model. %s", cause)
+        return EvaluationResult({}, {})
+
+
+def _explain_and_log(
+    entry: Entry,
+    model: Any,
+    config: dict[str, Any],
+    *,
+    model_type: str,
+    dataset: Any,
+    model_id: str | None = None,
+    predictions: str | None = None,
+    **_: Any,
+) -> Any:
+    logged = LoggedModel.of(model, is_classifier=model_type == "classifier", predictions=predictions)
+    rows = logged.conform(dataset.features_data)
+    explainer = Explainer(logged.model, logged.conform(config.get("background")), **_options(config))
+    if isinstance(rows, pd.DataFrame):
+        rows = rows[explainer.columns_among(rows.columns)]
+    explainer = explainer.with_background_from(rows)
+    result = _named(_explain_enough(explainer, Table.of(rows), config), logged.model, rows, dataset, config)
+    logger.info(
+        "ferroshap explained %s of %s rows by the %s method", f"{len(result):,}", f"{len(rows):,}", result.method
+    )
+    feature_values = bool(config.get("log_feature_values"))
+    with TemporaryDirectory() as folder:
+        write_artifacts(result, Path(folder), feature_values)
+        entry.upload(folder)
+        files = sorted(Path(folder).iterdir())
+        artifacts = {path.stem: FileArtifact(f"{entry.uri}/{path.name}", data=path.read_bytes()) for path in files}
+    facts = facts_of(result, feature_values) | {"rows_given": len(rows), "dataset": dataset.name}
+    if config.get("log_explainer"):
+        facts["explainer"] = log_explainer(explainer, f"{entry.name}-explainer").model_uri
+    metrics = entry.metrics(result.importance(), config.get("metric_prefix") or "")
+    links = {
+        "model_id": getattr(model, "model_id", None),
+        "dataset_name": dataset.name,
+        "dataset_digest": getattr(dataset, "digest", None) or dataset.hash,
+    }
+    # Given a model id, MLflow logs the returned metrics itself.
+    entry.complete(facts, {} if model_id else metrics, **links)
+    return EvaluationResult(metrics, artifacts)
+
+
+def _options(config: dict[str, Any]) -> dict[str, Any]:
+    algorithm = config.get("explainability_algorithm")
+    if algorithm not in ALGORITHMS:
+        raise InputError(
+            f"explainability_algorithm must be one of {', '.join(filter(None, ALGORITHMS))}, not {algorithm!r}"
+        )
+    return {"method": ALGORITHMS[algorithm]} | {name: config[name] for name in OPTION_NAMES if name in config}
+
+
+def _explain_enough(explainer: Explainer, table: Table, config: dict[str, Any]) -> Explanation:
+    """All rows up to the limit, or for a costly model as many random rows as the time allows."""
+    wanted = config.get("explainability_nsamples")
+    if wanted is not None and (not isinstance(wanted, int | np.integer) or wanted < 1):
+        raise InputError(f"explainability_nsamples must be a positive whole number, not {wanted!r}")
+    order = core.Sampler([config.get("seed", 0)]).permutations(1, len(table))[0, : wanted or MOST_ROWS].astype(np.int64)
+    deadline = time.monotonic() + config.get("max_seconds", np.inf if wanted else MOST_SECONDS)
+    parts, done, step = [], 0, 1
+    while step > 0:
+        start = time.monotonic()
+        parts.append(explainer(table.rows(order[done : done + step]).native()))
+        done, now = done + step, time.monotonic()
+        affordable = min(8 * step, (deadline - now) * step / max(now - start, 1e-9))
+        step = int(min(len(order) - done, np.inf if parts[0].method in ("tree", "linear") else affordable))
+    by_position = np.argsort(order[:done])
+
+    def joined(field: str) -> Any:
+        pieces = [getattr(part, field) for part in parts]
+        if pieces[0] is None or isinstance(pieces[0], pd.DataFrame):
+            return None if pieces[0] is None else pd.concat(pieces).iloc[by_position]
+        return np.concatenate(pieces)[by_position]
+
+    fields = {field: joined(field) for field in ("values", "errors", "base_values", "data")}
+    return replace(parts[0], positions=order[:done][by_position], **fields)
+
+
+def _named(result: Explanation, model: Any, rows: Any, dataset: Any, config: dict[str, Any]) -> Explanation:
+    """Take feature names from the dataset, and class names and the positive class from the config."""
+    if not isinstance(rows, pd.DataFrame) and not result.groups and result.feature_names[0] == "x0":
+        result = replace(result, feature_names=[str(name) for name in dataset.feature_names])
+    classes = getattr(model, "classes_", config.get("label_list"))
+    classes = [] if classes is None else list(classes)
+    if not hasattr(model, "classes_") and len(classes) - (len(classes) == 2) == len(result.output_names):
+        result = replace(result, output_names=[str(label) for label in classes[len(classes) == 2 :]])
+    if len(classes) == 2 and len(result.output_names) == 1 and config.get("pos_label", classes[1]) == classes[0]:
+        base = (result.output == "probability") - result.base_values
+        return replace(result, values=-result.values, base_values=base, output_names=[str(classes[0])])
+    return result

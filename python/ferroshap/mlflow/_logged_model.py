@@ -1,0 +1,78 @@
+"""An MLflow model, in the form that can be explained best."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import mlflow
+import numpy as np
+import pandas as pd
+
+from ferroshap.errors import InputError, ModelError, listing
+from ferroshap.mlflow._entry import tracking
+
+KNOWN_FLAVORS = {"sklearn", "xgboost", "lightgbm", "catboost"}
+
+
+@dataclass(frozen=True)
+class LoggedModel:
+    #: What to pass to `Explainer`: the library's own model, or else a function around the pyfunc.
+    model: Any
+    #: The signature's named input columns.
+    inputs: list[Any]
+
+    @classmethod
+    def of(cls, pyfunc: Any, *, is_classifier: bool = False, predictions: str | None = None) -> Self:
+        """`pyfunc` is a loaded model or its URI. `predictions` picks one column of a model's output."""
+        if isinstance(pyfunc, str):
+            with tracking(f"load the model {pyfunc}"):
+                pyfunc = mlflow.pyfunc.load_model(pyfunc)
+        metadata = getattr(pyfunc, "metadata", None)
+        schema = metadata and metadata.get_input_schema()
+        inputs = schema.inputs if schema and schema.has_input_names() and not schema.is_tensor_spec() else []
+        # A model that runs in a server of its own has flavors too, but no implementation in this process.
+        is_local = hasattr(getattr(pyfunc, "_model_impl", None), "get_raw_model")
+        if metadata and is_local and KNOWN_FLAVORS & set(metadata.flavors):
+            return cls(pyfunc.get_raw_model(), inputs)
+        return cls(_Predictor(pyfunc, is_classifier, predictions), inputs)
+
+    @property
+    def columns(self) -> list[str]:
+        return [str(column.name) for column in self.inputs]
+
+    def conform(self, rows: Any) -> Any:
+        """The signature's columns in its order, which the pyfunc would see to but the raw model does not."""
+        if not self.inputs or not isinstance(rows, pd.DataFrame):
+            return rows
+        own = {str(column): column for column in rows.columns}
+        if missing := [column.name for column in self.inputs if column.required and str(column.name) not in own]:
+            raise InputError(f"the rows lack {listing(missing)}, which the model's signature requires")
+        return rows[[own[name] for name in self.columns if name in own]]
+
+    def dtypes(self) -> dict[str, Any]:
+        """The NumPy dtype of each plain column of the signature."""
+        return {str(column.name): column.type.to_numpy() for column in self.inputs if hasattr(column.type, "to_numpy")}
+
+
+@dataclass(frozen=True)
+class _Predictor:
+    pyfunc: Any
+    is_classifier: bool
+    column: str | None
+
+    def __call__(self, rows: Any) -> Any:
+        found = self.pyfunc.predict(rows)
+        found = pd.DataFrame(found) if isinstance(found, dict) else found
+        if isinstance(found, pd.DataFrame):
+            scores = found.select_dtypes("floating")
+            if self.is_classifier and scores.shape[1]:
+                found = scores
+            elif self.column in found:
+                found = found[self.column]
+        found = np.asarray(found)
+        if not self.is_classifier:
+            return found
+        if found.dtype.kind != "f":
+            raise ModelError(
+                "this classifier returns labels, which cannot be explained; make its predict return probabilities"
+            )
+        return found[:, 1] if found.shape[1:] == (2,) and np.allclose(found.sum(axis=1), 1, atol=1e-4) else found

@@ -1,0 +1,90 @@
+"""Reading explanations back from runs."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from mlflow import MlflowClient
+
+from ferroshap import Explanation, load
+from ferroshap._players import Players
+from ferroshap._table import Table
+from ferroshap.errors import InputError, StorageError, listing
+from ferroshap.mlflow._entry import IMPORTANCE_FILE, LATEST_TAG, VALUES_FILE, tracking
+from ferroshap.plots._comparison import comparison
+
+
+def load_explanation(run_id: str, *, name: str | None = None, data: Any = None) -> Explanation:
+    """A run's latest explanation, or the one called `name`.
+
+    `data` is the table that was evaluated or explained, in the same row order. Its rows are joined back on.
+    """
+    with _download(run_id, name, VALUES_FILE) as (path, _, facts):
+        result = load(path)
+    return result if data is None else _joined(result, Table.of(data, "data"), facts.get("rows_given"))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    #: Mean absolute values, with a row for each feature and a column for each run.
+    table: Any
+
+    def plot(self, *, top: int = 15, ax: Any = None) -> Any:
+        """Draw how the most important features move between the runs, and return the axes."""
+        return comparison(self.table, top, ax)
+
+
+def compare_runs(run_ids: Iterable[str], *, name: str | None = None) -> Comparison:
+    """Importance across runs. A feature that a run lacks is NaN there."""
+    columns: dict[str, Any] = {}
+    for run_id in [run_ids] if isinstance(run_ids, str) else run_ids:
+        with _download(run_id, name, IMPORTANCE_FILE) as (path, run_name, _):
+            columns[f"{run_name} ({run_id[:8]})" if run_name in columns else run_name] = json.loads(
+                path.read_text("utf-8")
+            )
+    if not columns:
+        raise InputError("there is no run to compare")
+    table = pd.DataFrame(columns)
+    return Comparison(table.loc[table.max(axis=1).sort_values(ascending=False, kind="stable").index])
+
+
+@contextmanager
+def _download(run_id: str, name: str | None, file: str) -> Iterator[tuple[Path, str, dict[str, str]]]:
+    """One artifact of a complete explanation, with the run's name and the explanation's tags."""
+    client = MlflowClient()
+    with TemporaryDirectory() as folder:
+        with tracking(f"read {file} from run {run_id}"):
+            run = client.get_run(run_id)
+            name = name or run.data.tags.get(LATEST_TAG, "ferroshap")
+            facts = {
+                key.removeprefix(f"{name}."): fact for key, fact in run.data.tags.items() if key.startswith(f"{name}.")
+            }
+            if facts.get("status") != "complete":
+                cause = facts.get("error") or f"its status is {facts.get('status', 'absent')}"
+                raise StorageError(f"run {run_id} has no complete explanation named {name!r}: {cause}")
+            path = Path(client.download_artifacts(run_id, f"{name}/{file}", folder))
+        yield path, run.info.run_name or run_id, facts
+
+
+def _joined(result: Explanation, table: Table, rows_given: str | None) -> Explanation:
+    full = result.with_all_axes()
+    needed = int(rows_given or full.row_positions.max(initial=-1) + 1)
+    if len(table) < needed or (rows_given and len(table) > needed):
+        raise InputError(f"data has {len(table):,} rows, but the explanation was made from {needed:,}")
+    table = table.rows(full.row_positions)
+    groups = result.groups or {}
+    columns = [column for name in result.feature_names for column in groups.get(name, [name])]
+    if names := table.names():
+        if missing := [column for column in columns if column not in names]:
+            raise InputError(f"data lacks the columns {listing(missing)}")
+        table = table.columns([names.index(column) for column in columns])
+    elif groups or table.width != len(columns):
+        raise InputError(f"data must have the explanation's {len(columns)} columns, by name if they were grouped")
+    own_groups = {name: groups[name] for name in result.feature_names if name in groups}
+    data = Players.of(columns, own_groups).data(table) if own_groups else table.native()
+    return replace(full, data=data).without_axes(set(full.axes) - set(result.axes))

@@ -1,0 +1,29 @@
+"""Pictures of an `Explanation`. Each takes `ax=` and returns matplotlib axes."""
+
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Any
+
+from ferroshap._explanation import Explanation
+from ferroshap.plots._one_row import force, waterfall
+from ferroshap.plots._overview import bar, beeswarm, heatmap, interactions, scatter
+from ferroshap.plots._sequence import sequence
+
+__all__ = ["Plots", "bar", "beeswarm", "force", "heatmap", "interactions", "scatter", "sequence", "waterfall"]
+
+
+class Plots:
+    """This module's pictures, bound to one explanation as `result.plot`."""
+
+    def __init__(self, result: Explanation) -> None:
+        def bound(picture: Callable[..., Any]) -> Callable[..., Any]:
+            return update_wrapper(partial(picture, result), picture)
+
+        self.bar = bound(bar)
+        self.beeswarm = bound(beeswarm)
+        self.force = bound(force)
+        self.heatmap = bound(heatmap)
+        self.interactions = bound(interactions)
+        self.scatter = bound(scatter)
+        self.sequence = bound(sequence)
+        self.waterfall = bound(waterfall)

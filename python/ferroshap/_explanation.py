@@ -94,6 +94,8 @@ class Explanation:
             raise SelectionError(f"{len(keys)} indexes were given for the axes {self.axes}")
         selected, dropped = self.with_all_axes(), set(AXES) - set(self.axes)
         for axis, key in zip(self.axes, keys, strict=False):
+            if isinstance(key, slice) and key == slice(None):
+                continue
             index = selected._index(axis, key)
             dropped |= {axis} if np.ndim(index) == 0 and not isinstance(index, slice) else set()
             selected = selected._take(axis, index if isinstance(index, slice) else np.atleast_1d(index))

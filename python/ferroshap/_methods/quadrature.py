@@ -20,6 +20,8 @@ from ferroshap._types import Floats
 ROUGHNESS = 1.5
 FIT_STEPS = 30
 FIT_PAIRS = 300
+#: Set by measuring how often 95% intervals hold the true values.
+OPTIMISM = 5
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,8 @@ def adapted_estimate(design: Design, y: Floats, total: float, sampler: core.Samp
     precision = _inverse(covariance)
     matrix = prior.values(signs).T @ precision
     values = 2 * slopes + matrix @ rest
-    residuals = (precision @ rest / np.diag(precision))[:-1]
+    # The prior was fitted to these same pairs, so leaving one out flatters it, the more so the fewer they are.
+    residuals = (precision @ rest / np.diag(precision))[:-1] * (1 + OPTIMISM * players / len(y))
     return Estimate(values + (total - values.sum()) / players, matrix[:, :-1] ** 2 @ (residuals**2 * design.unseen))
 
 

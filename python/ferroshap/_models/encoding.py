@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,9 +24,7 @@ def numbers(table: Table, coders: Mapping[int, Coder] | None = None) -> Any:
     if table.kind == "sparse" and not coders:
         return cells
     if table.kind == "frame" and not coders:
-        # For a few rows, looking at the dtypes first would cost as much as converting.
-        is_plain = cells.size <= SMALL_FRAME or all(_is_plain(dtype) for dtype in set(cells.dtypes))
-        cells = cells.to_numpy() if is_plain else None
+        cells = _plain_cells(cells)
     if not coders and cells is not None and cells.dtype.kind in NUMBER_KINDS:
         return (
             cells if cells.dtype.char in "fd" and cells.dtype.isnative and cells.flags.aligned else cells.astype(float)
@@ -36,8 +35,18 @@ def numbers(table: Table, coders: Mapping[int, Coder] | None = None) -> Any:
     return matrix
 
 
-def _is_plain(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+def _plain_cells(frame: Any) -> Array | None:
+    """A frame as one array, unless that would be a large array of objects."""
+    if frame.size > SMALL_FRAME:
+        return frame.to_numpy() if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)) else None
+    # Frames from Parquet or Arrow have a block per column, and `to_numpy` on one such row takes longer than explaining it.
+    with suppress(AttributeError, TypeError, ValueError):
+        storage = frame._mgr
+        if len(storage.blocks) == frame.shape[1] > 1:
+            columns = np.concatenate([block.values for block in storage.blocks])
+            if columns.shape == frame.shape[::-1]:
+                return columns[storage.blknos].T
+    return frame.to_numpy()
 
 
 def holds_labels(column: Any) -> bool:

@@ -7,6 +7,10 @@ mod trees;
 
 use pyo3::prelude::*;
 
+/// Planning makes many small allocations, for which the system's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule(name = "core")]
 mod core_module {
     #[pymodule_export]

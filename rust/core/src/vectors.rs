@@ -94,6 +94,13 @@ impl<S: Simd> Span<S> {
     }
 
     #[inline(always)]
+    pub fn add_all(self, lanes: &mut Lanes, values: &Lanes) {
+        for start in (0..self.vectors()).map(|vector| vector * Self::WIDTH % BLOCK) {
+            self.add(lanes, start, self.load(values, start));
+        }
+    }
+
+    #[inline(always)]
     pub fn masks(self, rows: u64) -> RowMasks<S> {
         let top_aligned = rows << (BLOCK - self.vectors() * Self::WIDTH);
         let shifts = S::i64s::from_fn(self.simd, |lane| (Self::WIDTH - 1 - lane) as i64);

@@ -148,11 +148,18 @@ fn route<S: Simd, T: Cell>(
     splits: &[u32],
     lefts: &mut [u64],
 ) {
+    if rows == 1 {
+        for (&split, left) in splits.iter().zip(lefts) {
+            let split = &ensemble.splits()[split as usize];
+            *left = split.goes_left(cells[ensemble.lane_of(split.column)][0].into()).into();
+        }
+        return;
+    }
     for (&split, left) in splits.iter().zip(lefts) {
         let split = &ensemble.splits()[split as usize];
         let column = &cells[ensemble.lane_of(split.column)];
         *left = match split.rule {
-            Rule::AtMost(threshold) if rows > 2 => at_most(simd, column, threshold, split.missing_left),
+            Rule::AtMost(threshold) => at_most(simd, column, threshold, split.missing_left),
             _ => one_by_one(split, &column[..rows]),
         };
     }

@@ -8,25 +8,11 @@
 use std::ops::Range;
 
 use super::layout::Layout;
+use super::program::Weighted;
 use super::shape::{Child, Edge, Shape, Visit, last_edges, taking};
 use crate::Result;
 use crate::parallel::Progress;
 use crate::vectors::{BLOCK, first_rows, ones};
-
-/// Background rows as one tree sees them.
-pub struct Routed<'a> {
-    /// For each block, the rows that go left at each split.
-    pub lefts: Vec<u64>,
-    /// They add up to one.
-    pub weights: &'a [f64],
-}
-
-impl Routed<'_> {
-    pub fn blocks(&self) -> impl Iterator<Item = (&[u64], &[f64])> {
-        let splits = self.lefts.len() / self.weights.len().div_ceil(BLOCK);
-        self.lefts.chunks_exact(splits).zip(self.weights.chunks(BLOCK))
-    }
-}
 
 pub enum Step {
     Enter {
@@ -63,7 +49,7 @@ pub struct BackgroundProgram {
 
 /// The background rows on their way down the tree.
 struct Trail<'a> {
-    background: &'a Routed<'a>,
+    background: Weighted<'a>,
     blocks: usize,
     words: usize,
     /// By depth and block: the rows that follow every edge of the player that led there.
@@ -77,7 +63,7 @@ struct Trail<'a> {
 impl BackgroundProgram {
     pub fn compile(
         shape: &Shape,
-        background: &Routed,
+        background: Weighted,
         layout: &Layout,
         output: usize,
         progress: &Progress,
@@ -153,7 +139,7 @@ impl BackgroundProgram {
 }
 
 impl<'a> Trail<'a> {
-    fn new(background: &'a Routed<'a>, words: usize) -> Self {
+    fn new(background: Weighted<'a>, words: usize) -> Self {
         let rows = background.weights.len();
         let follows: Vec<u64> = background.weights.chunks(BLOCK).map(|block| first_rows(block.len())).collect();
         let recent = vec![u32::MAX; (4 * rows).next_power_of_two().min(1 << 16)];
@@ -165,7 +151,7 @@ impl<'a> Trail<'a> {
         let [.., edge] = path else { return };
         let (earlier, here) = (edge.earlier.map_or(0, |at| at + 1) * self.blocks, path.len() * self.blocks);
         self.follows.resize(self.follows.len().max(here + self.blocks), 0);
-        for (block, (lefts, _)) in self.background.blocks().enumerate() {
+        for (block, (_, lefts)) in self.background.rows.blocks().enumerate() {
             let (open, takes) = (self.follows[earlier + block], taking(edge.side, lefts[split]));
             self.follows[here + block] = open & takes;
             for row in ones(open & !takes) {

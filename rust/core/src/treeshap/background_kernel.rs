@@ -8,10 +8,12 @@ use fearless_simd::prelude::*;
 
 use super::background::{BackgroundProgram, Step};
 use super::shape::taking;
-use crate::vectors::{Lanes, Span, add_to_rows, first_rows, ones};
+use crate::vectors::{BLOCK, Lanes, Span, add_to_rows, first_rows, ones};
 
 /// Places are looked up this many at a time, in a table of their subsets.
 const NIBBLE: usize = 4;
+/// From this many rows on, adding whole vectors beats adding row by row.
+const DENSE_ROWS: u32 = 12;
 
 #[derive(Default)]
 pub struct BackgroundScratch {
@@ -23,9 +25,10 @@ pub struct BackgroundScratch {
     losses: Vec<Lanes>,
     /// For each four places and each subset of them, the rows that pass the subset.
     subsets: Vec<[u64; 1 << NIBBLE]>,
-    /// A leaf's groups that meet some row, with those rows.
+    /// A leaf's groups, with the rows that they meet.
     meetings: Vec<(usize, u64)>,
-    gaining: Vec<usize>,
+    gains: Lanes,
+    involved: Vec<usize>,
     betas: Betas,
 }
 
@@ -77,7 +80,7 @@ impl BackgroundProgram {
                     let slots = &self.leaf_slots[slots.start as usize..slots.end as usize];
                     let (own, pairs) = slots.split_at(*places as usize);
                     let met = self.meet(groups.start as usize..groups.end as usize, own.len(), span.rows, scratch);
-                    self.credit(met, own, &failures, depth, scratch, sums);
+                    self.credit(span.simd, (met, own), &failures, depth, scratch, sums);
                     if !pairs.is_empty() {
                         self.credit_pairs(met, own.len(), pairs, scratch, sums);
                     }
@@ -94,7 +97,7 @@ impl BackgroundProgram {
         }
     }
 
-    /// Lists the groups whose failed players some row passes, and returns their count.
+    /// Lists each group with the rows that pass all of its failed players, and returns their count.
     #[inline(always)]
     fn meet(
         &self,
@@ -113,50 +116,50 @@ impl BackgroundProgram {
         if scratch.meetings.len() < groups.len() {
             scratch.meetings.resize(groups.len(), (0, 0));
         }
-        let mut met = 0;
-        for group in groups {
-            let mut rows = u64::MAX;
-            for (word, tables) in subsets.chunks(64 / NIBBLE).enumerate() {
-                let mut failed = self.failed[group * self.words + word];
-                for table in tables {
-                    rows &= table[failed as usize % (1 << NIBBLE)];
-                    failed >>= NIBBLE;
-                }
+        let meetings = &mut scratch.meetings[..groups.len()];
+        meetings.iter_mut().zip(groups.clone()).for_each(|(meeting, group)| *meeting = (group, u64::MAX));
+        for (nibble, table) in subsets.iter().enumerate() {
+            let failed = self.failed[groups.start * self.words + nibble * NIBBLE / 64..].iter().step_by(self.words);
+            for (meeting, failed) in meetings.iter_mut().zip(failed) {
+                meeting.1 &= table[(failed >> (nibble * NIBBLE % 64)) as usize % (1 << NIBBLE)];
             }
-            scratch.meetings[met] = (group, rows);
-            met += usize::from(rows != 0);
         }
-        met
+        groups.len()
     }
 
     #[inline(always)]
-    fn failed_places(&self, group: usize, mut each: impl FnMut(usize)) {
-        for (word, &failed) in self.failed[group * self.words..][..self.words].iter().enumerate() {
-            ones(failed).for_each(|bit| each(64 * word + bit));
-        }
-    }
-
-    #[inline(always)]
-    fn credit(
+    fn credit<S: Simd>(
         &self,
-        met: usize,
-        slots: &[u32],
+        simd: S,
+        (met, slots): (usize, &[u32]),
         failures: &Lanes<u16>,
         depth: usize,
         scratch: &mut BackgroundScratch,
         sums: &mut [Lanes],
     ) {
-        let (losses, gaining) = (&mut scratch.losses[depth], &mut scratch.gaining);
-        for &(group, rows) in &scratch.meetings[..met] {
-            gaining.clear();
-            self.failed_places(group, |place| gaining.push(slots[place] as usize));
-            let (gain, loss) = (scratch.betas.row(gaining.len(), (1, 0)), scratch.betas.row(gaining.len(), (0, 1)));
-            let stake = self.stakes[group];
+        let (losses, gains) = (&mut scratch.losses[depth], &mut scratch.gains);
+        for (group, rows) in nonempty(&scratch.meetings[..met]) {
+            let failed = &self.failed[group * self.words..][..self.words];
+            let gaining = failed.iter().map(|word| word.count_ones() as usize).sum();
+            let (gain, loss) = (scratch.betas.row(gaining, (1, 0)), scratch.betas.row(gaining, (0, 1)));
+            let (stake, is_dense) = (self.stakes[group], rows.count_ones() >= DENSE_ROWS);
+            if is_dense {
+                gains.fill(0.0);
+            }
             for row in ones(rows) {
                 let count = usize::from(failures[row]);
                 losses[row] += stake * loss[count];
-                let gain = stake * gain[count];
-                gaining.iter().for_each(|&slot| sums[slot][row] += gain);
+                gains[row] = stake * gain[count];
+            }
+            for (word, &failed) in failed.iter().enumerate() {
+                for bit in ones(failed) {
+                    let sum = &mut sums[slots[64 * word + bit] as usize];
+                    if is_dense {
+                        Span { simd, rows: BLOCK }.add_all(sum, gains);
+                    } else {
+                        ones(rows).for_each(|row| sum[row] += gains[row]);
+                    }
+                }
             }
         }
     }
@@ -169,10 +172,12 @@ impl BackgroundProgram {
         scratch: &mut BackgroundScratch,
         sums: &mut [Lanes],
     ) {
-        let involved = &mut scratch.gaining;
-        for &(group, rows) in &scratch.meetings[..met] {
+        let involved = &mut scratch.involved;
+        for (group, rows) in nonempty(&scratch.meetings[..met]) {
             involved.clear();
-            self.failed_places(group, |place| involved.push(place));
+            for (word, &failed) in self.failed[group * self.words..][..self.words].iter().enumerate() {
+                involved.extend(ones(failed).map(|bit| 64 * word + bit));
+            }
             let gaining = involved.len();
             for row in ones(rows) {
                 involved.truncate(gaining);
@@ -188,6 +193,15 @@ impl BackgroundProgram {
             }
         }
     }
+}
+
+/// The groups that meet some row. Finding them a word at a time spares a branch for each group.
+#[inline(always)]
+fn nonempty(meetings: &[(usize, u64)]) -> impl Iterator<Item = (usize, u64)> {
+    meetings.chunks(64).flat_map(|chunk| {
+        let found = chunk.iter().rev().fold(0, |found, meeting| found << 1 | u64::from(meeting.1 != 0));
+        ones(found).map(|at| chunk[at])
+    })
 }
 
 /// Charges the rows that turned away at an edge with the losses below it, and moves those up.

@@ -5,20 +5,21 @@
 
 use std::ops::Range;
 
+use super::bundle::STRIP;
 use super::path::points_for;
 use super::shape::{Child, Shape};
 use super::table::MAX_BITS;
 use crate::vectors::BLOCK;
 
-/// A table larger than this would be read from slow memory.
-const MAX_TABLE_BYTES: f64 = 1e6;
-/// The most that the tables of one tree may take together.
-const MAX_TREE_BYTES: f64 = 16e6;
+/// Up to this many rows go through the trees one at a time.
+pub const ONE_BY_ONE_ROWS: usize = 3;
 
 /// The size of the job.
 #[derive(Clone, Copy)]
 pub struct Demand {
     pub rows: f64,
+    /// The rows that share one filling of a table.
+    pub task_rows: f64,
     pub background_rows: Option<f64>,
     pub pairs: bool,
 }
@@ -65,10 +66,23 @@ struct Subtree {
     is_table: bool,
 }
 
+/// About how many patterns of this many bits real rows show. Bits are neither even nor independent.
+fn patterns(bits: usize, rows: f64) -> f64 {
+    const UNLIMITED: [f64; 41] = {
+        let (mut counts, mut bits) = ([1.0; 41], 1);
+        while bits < counts.len() {
+            counts[bits] = 1.57 * counts[bits - 1];
+            bits += 1;
+        }
+        counts
+    };
+    let unlimited = UNLIMITED[bits.min(40)];
+    unlimited * rows / (unlimited + rows)
+}
+
 impl Demand {
-    /// An upper bound on the background groups at a leaf.
-    fn groups(&self, distinct: u32) -> f64 {
-        self.background_rows.map_or(0.0, |rows| rows.min((1_u64 << distinct.min(40)) as f64))
+    pub fn is_one_by_one(&self) -> bool {
+        self.rows <= ONE_BY_ONE_ROWS as f64 && !self.pairs
     }
 
     /// A fork with `distinct` players on its path, in a program with `longest` on some path.
@@ -76,14 +90,13 @@ impl Demand {
         let (players, points) = (f64::from(distinct), points_for(longest as usize) as f64);
         let partners = if self.pairs { players } else { 0.0 };
         let Some(background_rows) = self.background_rows else {
-            let per_row = 0.4 + points * (0.85 + 0.35 * partners);
-            let constants = points * (9.0 + 2.0 * partners);
-            return Cost { once: 150.0 + 5.0 * constants, per_row, bytes: 100.0 + 8.0 * constants };
+            let constants = if self.is_one_by_one() { 0.0 } else { points * (9.0 + 2.0 * partners) };
+            let per_row = 0.6 + points * (1.3 + 0.5 * partners);
+            return Cost { once: 250.0 + 8.0 * constants, per_row, bytes: 100.0 + 8.0 * constants };
         };
-        let groups = self.groups(distinct);
-        // A row meets three groups in four for each player, if failures are even and independent.
-        let meetings = groups * 0.75_f64.powi(distinct as i32) * 0.6;
-        let per_row = 1.5 + leaves * (0.15 * groups + meetings * (4.0 + players / 2.0 + partners * partners));
+        let per_row = 4.0 + leaves * patterns(distinct as usize, background_rows) * (1.0 + partners);
+        // Memory must hold whatever the rows are, so it counts on every pattern that there can be.
+        let groups = background_rows.min((1_u64 << distinct.min(40)) as f64);
         let bytes =
             100.0 + leaves * (groups * 8.0 * (1.0 + (players / 64.0).ceil()) + 4.0 * players * (1.0 + partners));
         Cost { once: 400.0 + background_rows * (2.0 + 8.0 * leaves), per_row, bytes }
@@ -93,22 +106,20 @@ impl Demand {
         cost.once + cost.per_row * self.rows
     }
 
-    fn table(&self, subtree: &Subtree, own_bits: usize, above: u32, players: u32, byte_limit: f64) -> Option<Cost> {
-        let bits = own_bits + above as usize;
-        let (players, entries) = (f64::from(players), (1_u64 << bits.min(MAX_BITS)) as f64);
+    fn table(&self, subtree: &Subtree, bits: usize, above: u32, players: u32) -> Cost {
+        let players = f64::from(players);
         let slots = if self.pairs { players * (1.0 + f64::from(subtree.distinct)) / 2.0 } else { players };
-        let bytes = entries * slots * 8.0;
-        if bits > MAX_BITS || bytes > byte_limit {
-            return None;
-        }
-        let merged = Self { background_rows: self.background_rows.map(|rows| rows.min(entries)), ..*self };
+        let (strips, entries) = ((slots / STRIP as f64).ceil(), patterns(bits, self.task_rows));
+        let merged = Self { background_rows: self.background_rows.map(|rows| rows.min((1 << bits) as f64)), ..*self };
         let (link, fork) =
             (merged.fork(above / 2, subtree.distinct, 0.0), merged.fork(subtree.distinct, subtree.distinct, 1.0));
         let (links, forks) = (f64::from(above), subtree.forks as f64 + 0.5);
-        let filling = entries.max(16.0) * (links * link.per_row + forks * fork.per_row + 3.0 * slots);
-        let once = 4000.0 + links * link.once + forks * fork.once + filling + 4.0 * self.background_rows.unwrap_or(0.0);
-        let per_row = 1.0 + 0.1 * bits as f64 + 0.2 * own_bits as f64 + 0.45 * slots * (1.0 + bytes / 2e5);
-        Some(Cost { once, per_row, bytes })
+        let filling = (entries + 30.0) * (links * link.per_row + forks * fork.per_row + 20.0 + 15.0 * strips);
+        Cost {
+            once: 6000.0 + links * link.once + forks * fork.once + 5.0 * self.background_rows.unwrap_or(0.0),
+            per_row: filling / self.task_rows + 2.0 + 0.15 * bits as f64 + 6.0 * strips,
+            bytes: 500.0 + links * link.bytes + forks * fork.bytes,
+        }
     }
 }
 
@@ -134,22 +145,21 @@ pub fn choose(shape: &Shape, distinct: &[[u32; 2]], splits: usize, demand: Deman
             ..Subtree::default()
         };
         below(fork.children).for_each(|at| subtree.absorb(&subtrees[at]));
-        subtree.best =
-            subtree.best + if subtree.needs_program { own } else { Cost { per_row: 0.2, ..Cost::default() } };
+        subtree.best = subtree.best + if subtree.needs_program { own } else { Cost::default() };
         let own_bits = if splits <= 64 { subtree.splits.count_ones() as usize } else { subtree.forks };
         let players = (subtree.players | players_above[index]).count_ones();
-        let byte_limit = MAX_TABLE_BYTES.min(MAX_TREE_BYTES * subtree.forks as f64 / forks.len() as f64);
-        // Forks above a table may drop out of the tree's program, which its own cost does not show.
-        let parent = if subtree.needs_program && index > 0 {
-            0.5 * demand.fork(distinct[index][0], longest, 0.0).per_row * demand.rows
-        } else {
-            0.0
-        };
-        if demand.rows >= BLOCK as f64
-            && let Some(table) = demand.table(&subtree, own_bits, distinct[index][0], players, byte_limit)
-            && demand.total(table) < demand.total(subtree.best) + parent
-        {
-            subtree = Subtree { best: table, needs_program: false, is_table: true, ..subtree };
+        let bits = own_bits + distinct[index][0] as usize;
+        if demand.rows > BLOCK as f64 && bits <= MAX_BITS {
+            let table = demand.table(&subtree, bits, distinct[index][0], players);
+            // Forks above a table may drop out of the tree's program, which its own cost does not show.
+            let spared = if subtree.needs_program && index > 0 {
+                demand.total(demand.fork(distinct[index][0], longest, 0.0))
+            } else {
+                0.0
+            };
+            if demand.total(table) < demand.total(subtree.best) + spared {
+                subtree = Subtree { best: table, needs_program: false, is_table: true, ..subtree };
+            }
         }
         subtrees[index] = subtree;
     }

@@ -105,10 +105,10 @@ impl<'a> Layout<'a> {
         (cell * self.outputs + output) as u32
     }
 
-    /// How to turn the sums with these keys into results.
-    pub fn deposits(&self, keys: &[u32]) -> Vec<Deposit> {
+    /// How to turn the sums with these keys, whose slots are `stride` apart, into results.
+    pub fn deposits(&self, keys: &[u32], stride: usize) -> Vec<Deposit> {
         let mut deposits = Vec::with_capacity(keys.len());
-        for (slot, &key) in keys.iter().enumerate() {
+        for (slot, &key) in (0..).step_by(stride).zip(keys) {
             let (cell, output) = (key as usize / self.outputs, key as usize % self.outputs);
             let mut deposit =
                 |cell, factor| deposits.push(Deposit { slot, offset: cell * self.outputs + output, factor });

@@ -6,6 +6,7 @@
 
 mod background;
 mod background_kernel;
+mod bundle;
 mod costs;
 mod gauss;
 mod layout;
@@ -14,6 +15,7 @@ mod path_kernel;
 mod piece;
 mod program;
 mod shape;
+mod single;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -31,7 +33,7 @@ use crate::Result;
 use crate::ensemble::{Block, Ensemble, Rows};
 use crate::error::require;
 use crate::parallel::{Progress, Workers};
-use crate::vectors::{BLOCK, Level};
+use crate::vectors::{BLOCK, Lanes, Level};
 
 pub const MAX_PATH_PLAYERS: usize = 2048;
 const CYCLES_TO_PLAN_A_FORK: f64 = 200.0;
@@ -118,17 +120,18 @@ impl TreeExplainer {
             wave.run(self, rows, out, workers, &progress)
         };
         // Calls of about one size share a plan.
-        let planned_rows = rows.count().max(BLOCK / 2).next_power_of_two();
+        let planned_rows =
+            if rows.count() <= costs::ONE_BY_ONE_ROWS { 1 } else { rows.count().max(BLOCK).next_power_of_two() };
         if let Some(wave) = self.kept_wave(request, planned_rows) {
             run(&wave)?;
             return Ok(base);
         }
-        let demand = self.demand(planned_rows * 3 / 4, layout.wants_pairs());
+        let demand = self.demand(planned_rows, layout.wants_pairs());
         let cycles = CYCLES_TO_PLAN_A_FORK * self.pieces.iter().map(Piece::forks).sum::<usize>() as f64;
         let choices = workers.map(self.pieces.iter().collect(), cycles, &progress, |piece| Ok(piece.choose(demand)))?;
         for pieces in wave::partition(&choices) {
             let is_whole = pieces.len() == choices.len();
-            let wave = Wave::compile(self, pieces, &choices, &layout, workers, &progress)?;
+            let wave = Wave::compile(self, pieces, (&choices, demand), &layout, workers, &progress)?;
             run(&wave)?;
             if is_whole && let Ok(mut kept) = self.kept.try_lock() {
                 *kept = Some((request.clone(), planned_rows, Arc::new(wave)));
@@ -146,7 +149,9 @@ impl TreeExplainer {
 
     fn demand(&self, rows: usize, pairs: bool) -> Demand {
         let background_rows = self.background.as_ref().map(|background| background.weights.len() as f64);
-        Demand { rows: rows as f64, background_rows, pairs }
+        let lanes = self.ensemble.read_columns().len() * (1 + self.ensemble.outputs());
+        let task_rows = (rows * 3).div_ceil(4).min(BLOCK * wave::blocks_per_task(lanes * size_of::<Lanes>(), true));
+        Demand { rows: rows as f64, task_rows: task_rows as f64, background_rows, pairs }
     }
 }
 

@@ -157,11 +157,7 @@ impl PathProgram {
     }
 
     fn constants<const Q: usize>(&self, rule: &[(f64, f64)], sources: &[Source], partner_reaches: &[f64]) -> Vec<f64> {
-        let points = Points::<Q> {
-            t: from_fn(|q| rule[q].0),
-            weight: from_fn(|q| rule[q].1),
-            away: from_fn(|q| 1.0 / (rule[q].0 - 1.0)),
-        };
+        let points = Points::<Q>::new(rule);
         let mut constants = Vec::with_capacity(1 + 3 * self.steps.len() + sources.len() / 2 + self.partners.len());
         constants.push(points.away);
         for (index, (step, source)) in self.steps.iter().zip(sources).enumerate() {
@@ -200,6 +196,11 @@ struct Points<const Q: usize> {
 }
 
 impl<const Q: usize> Points<Q> {
+    fn new(rule: &[(f64, f64)]) -> Self {
+        let t = from_fn(|q| rule[q].0);
+        Self { t, weight: from_fn(|q| rule[q].1), away: t.map(|t| 1.0 / (t - 1.0)) }
+    }
+
     /// `f` of a row that follows.
     fn factor(&self, reach: f64) -> [f64; Q] {
         self.t.map(|t| reach + t * (1.0 - reach))
@@ -242,7 +243,7 @@ impl<const Q: usize> Points<Q> {
     }
 }
 
-fn expected_value(shape: &Shape) -> f64 {
+pub fn expected_value(shape: &Shape) -> f64 {
     let mut means = vec![0.0; shape.forks.len()];
     for (index, fork) in shape.forks.iter().enumerate().rev() {
         let [left, right] = fork.children.map(|child| match child {

@@ -3,16 +3,17 @@
 use fearless_simd::dispatch;
 
 use super::MAX_PATH_PLAYERS;
-use super::background::Routed;
+use super::bundle::{Bundle, BundleScratch, bundle};
 use super::costs::{self, Choice, Demand};
 use super::layout::Players;
-use super::program::{Context, Program, Scratch};
+use super::program::{Context, Program, Routed, Scratch, Weighted};
 use super::shape::{Child, Fork, Shape, Visit};
-use super::table::Table;
+use super::table::{Distinct, Table};
 use crate::Result;
 use crate::ensemble::{Block, Ensemble, Target, Tree};
 use crate::error::require;
-use crate::vectors::{Lanes, Level, Span};
+use crate::parallel::Progress;
+use crate::vectors::{Lanes, Level};
 
 /// A tree whose program would be larger is cut into parts.
 const MAX_PIECE_BYTES: f64 = 16e6;
@@ -27,7 +28,7 @@ pub struct Piece {
 
 /// A piece as tables, and a program for the leaves that are in no table.
 pub struct Compiled {
-    tables: Vec<Table>,
+    bundles: Vec<Bundle>,
     rest: Option<Program>,
 }
 
@@ -110,14 +111,18 @@ impl Piece {
         background: Option<&Background>,
         context: Context,
     ) -> Result<Compiled> {
-        let routed = background.map(|background| self.route_all(context.level, ensemble, background));
+        let mut lefts = Vec::new();
+        let background = background.map(|Background { blocks, weights }| Weighted {
+            rows: self.route(context.level, ensemble, blocks, &mut lefts),
+            weights,
+        });
         if choice.tables.is_empty() {
             return Ok(Compiled {
-                tables: Vec::new(),
-                rest: Some(Program::compile(&self.shape, routed.as_ref(), context)?),
+                bundles: Vec::new(),
+                rest: Some(Program::compile(&self.shape, background, context)?),
             });
         }
-        let mut scratch = Scratch::default();
+        let mut distinct = Distinct::default();
         let mut tables = Vec::with_capacity(choice.tables.len());
         let mut wanted = choice.tables.iter().peekable();
         let mut is_left = vec![true; self.forks()];
@@ -125,43 +130,58 @@ impl Piece {
             if let (Visit::Enter, [above @ .., edge]) = (visit, path)
                 && let Some(forks) = wanted.next_if(|forks| forks.start == edge.fork)
             {
-                tables.push(Table::build(&self.shape, above, forks.clone(), routed.as_ref(), context, &mut scratch));
+                tables.push(Table::compile((&self.shape, above, forks.clone()), background, context, &mut distinct));
                 is_left[forks.clone()].fill(false);
             }
         });
         let rest = self.shape.masked(|fork| is_left[fork]).ok();
-        let rest = rest.map(|shape| Program::compile(&shape, routed.as_ref(), context)).transpose()?;
-        Ok(Compiled { tables: tables.into_iter().collect::<Result<_>>()?, rest })
+        let rest = rest.map(|shape| Program::compile(&shape, background, context)).transpose()?;
+        Ok(Compiled { bundles: bundle(tables.into_iter().collect::<Result<_>>()?), rest })
     }
 
-    fn route_all<'a>(&self, level: Level, ensemble: &Ensemble, background: &'a Background) -> Routed<'a> {
-        let mut lefts = vec![0; background.blocks.len() * self.splits.len()];
-        for (block, lefts) in background.blocks.iter().zip(lefts.chunks_exact_mut(self.splits.len())) {
-            self.route(level, ensemble, block, lefts);
+    pub fn route<'a>(
+        &self,
+        level: Level,
+        ensemble: &Ensemble,
+        blocks: &[Block],
+        lefts: &'a mut Vec<u64>,
+    ) -> Routed<'a> {
+        let splits = self.splits.len();
+        lefts.resize(lefts.len().max(blocks.len() * splits), 0);
+        for (block, lefts) in blocks.iter().zip(lefts.chunks_exact_mut(splits)) {
+            dispatch!(level, simd => block.route(simd, ensemble, &self.splits, lefts));
         }
-        Routed { lefts, weights: &background.weights }
-    }
-
-    pub fn route(&self, level: Level, ensemble: &Ensemble, block: &Block, lefts: &mut [u64]) {
-        dispatch!(level, simd => block.route(simd, ensemble, &self.splits, lefts));
+        Routed { lefts, splits, rows: blocks.iter().map(Block::rows).sum() }
     }
 }
 
 impl Compiled {
     pub fn expected(&self) -> f64 {
-        self.tables.iter().map(|table| table.expected).chain(self.rest.as_ref().map(Program::expected)).sum()
+        self.bundles.iter().map(Bundle::expected).chain(self.rest.as_ref().map(Program::expected)).sum()
     }
 
-    pub fn slots(&mut self) -> impl Iterator<Item = &mut u32> {
-        self.tables.iter_mut().flat_map(Table::slots).chain(self.rest.iter_mut().flat_map(Program::slots))
+    pub fn renumber(&mut self, new: &mut impl FnMut(u32) -> u32) {
+        self.bundles.iter_mut().flat_map(|bundle| &mut bundle.slots).for_each(|slot| *slot = new(*slot));
+        self.rest.iter_mut().for_each(|program| program.renumber(new));
     }
 
-    pub fn run(&self, level: Level, rows: usize, lefts: &[u64], scratch: &mut Scratch, sums: &mut [Lanes]) {
-        for table in &self.tables {
-            dispatch!(level, simd => table.look_up(Span { simd, rows }, lefts, sums));
+    /// Block `b` keeps a slot's sum at `sums[slot + b]`.
+    pub fn run(
+        &self,
+        level: Level,
+        rows: Routed,
+        scratch: &mut (BundleScratch, Scratch),
+        sums: &mut [Lanes],
+        progress: &Progress,
+    ) -> Result<()> {
+        for bundle in &self.bundles {
+            bundle.run(level, rows, (&mut scratch.0, &mut scratch.1), sums, progress)?;
         }
-        if let Some(program) = &self.rest {
-            program.run(level, rows, lefts, scratch, sums);
+        let Some(program) = &self.rest else { return Ok(()) };
+        for (block, (count, lefts)) in rows.blocks().enumerate() {
+            progress.check()?;
+            program.run(level, count, lefts, &mut scratch.1, &mut sums[block..]);
         }
+        Ok(())
     }
 }

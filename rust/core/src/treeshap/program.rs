@@ -2,25 +2,55 @@
 
 use fearless_simd::dispatch;
 
-use super::background::{BackgroundProgram, Routed};
+use super::background::BackgroundProgram;
 use super::background_kernel::BackgroundScratch;
 use super::layout::Layout;
 use super::path::PathProgram;
 use super::path_kernel::PathScratch;
 use super::shape::Shape;
+use super::single::{Node, SingleProgram};
 use crate::Result;
 use crate::parallel::Progress;
-use crate::vectors::{Lanes, Level, Span};
+use crate::vectors::{BLOCK, Lanes, Level, Span};
 
 pub enum Program {
     Path(PathProgram),
+    Single(SingleProgram),
     Background(BackgroundProgram),
 }
 
 #[derive(Default)]
 pub struct Scratch {
     path: PathScratch,
+    single: Vec<Node>,
     background: BackgroundScratch,
+}
+
+/// Rows as one tree sees them.
+#[derive(Clone, Copy)]
+pub struct Routed<'a> {
+    /// For each block and split, the rows that go left.
+    pub lefts: &'a [u64],
+    pub splits: usize,
+    pub rows: usize,
+}
+
+impl<'a> Routed<'a> {
+    /// Each block's number of rows, and its `lefts`.
+    #[inline(always)]
+    pub fn blocks(self) -> impl Iterator<Item = (usize, &'a [u64])> {
+        (0..self.rows)
+            .step_by(BLOCK)
+            .map(move |start| BLOCK.min(self.rows - start))
+            .zip(self.lefts.chunks_exact(self.splits))
+    }
+}
+
+/// Background rows, with weights that add up to one.
+#[derive(Clone, Copy)]
+pub struct Weighted<'a> {
+    pub rows: Routed<'a>,
+    pub weights: &'a [f64],
 }
 
 /// What compiling needs besides the tree.
@@ -29,15 +59,18 @@ pub struct Context<'a> {
     pub level: Level,
     pub layout: &'a Layout<'a>,
     pub output: usize,
+    /// Whether the rows are too few to fill a vector.
+    pub one_by_one: bool,
     pub progress: &'a Progress,
 }
 
 impl Program {
-    pub fn compile(shape: &Shape, background: Option<&Routed>, context: Context) -> Result<Self> {
+    pub fn compile(shape: &Shape, background: Option<Weighted>, context: Context) -> Result<Self> {
         let Context { layout, output, progress, .. } = context;
         Ok(match background {
-            None => Self::Path(PathProgram::compile(shape, layout, output)),
             Some(rows) => Self::Background(BackgroundProgram::compile(shape, rows, layout, output, progress)?),
+            None if context.one_by_one => Self::Single(SingleProgram::compile(shape, layout, output)),
+            None => Self::Path(PathProgram::compile(shape, layout, output)),
         })
     }
 
@@ -45,15 +78,17 @@ impl Program {
     pub fn expected(&self) -> f64 {
         match self {
             Self::Path(program) => program.expected,
+            Self::Single(program) => program.expected,
             Self::Background(program) => program.expected,
         }
     }
 
-    /// Every mention of a sum. They hold the layout's keys until the caller renumbers them.
-    pub fn slots(&mut self) -> Box<dyn Iterator<Item = &mut u32> + '_> {
+    /// Changes every mention of a sum. They start out as the layout's keys.
+    pub fn renumber(&mut self, new: &mut impl FnMut(u32) -> u32) {
         match self {
-            Self::Path(program) => Box::new(program.slots()),
-            Self::Background(program) => Box::new(program.slots()),
+            Self::Path(program) => program.slots().for_each(|slot| *slot = new(*slot)),
+            Self::Single(program) => program.slots().for_each(|slot| *slot = new(*slot)),
+            Self::Background(program) => program.slots().for_each(|slot| *slot = new(*slot)),
         }
     }
 
@@ -62,6 +97,11 @@ impl Program {
         match self {
             Self::Path(program) => {
                 dispatch!(level, simd => program.run(Span { simd, rows }, lefts, &mut scratch.path, sums))
+            }
+            Self::Single(program) => {
+                (0..rows).for_each(
+                    |row| dispatch!(level, simd => program.run(simd, row % BLOCK, lefts, &mut scratch.single, sums)),
+                );
             }
             Self::Background(program) => {
                 dispatch!(level, simd => program.run(Span { simd, rows }, lefts, &mut scratch.background, sums));

@@ -97,7 +97,9 @@ impl Shape {
             let take = |(index, fork): (usize, &mut Fork)| std::mem::replace(&mut fork.split, index as u32);
             return self.forks.iter_mut().enumerate().map(take).collect();
         }
-        compact(self.forks.iter_mut().map(|fork| &mut fork.split))
+        let mut numbering = Numbering::default();
+        self.forks.iter_mut().for_each(|fork| fork.split = numbering.number(fork.split));
+        numbering.old
     }
 
     pub fn child(&self, edge: &Edge) -> Child {
@@ -162,17 +164,20 @@ pub fn last_edges(path: &[Edge]) -> Vec<usize> {
     last
 }
 
-/// Renumbers values from zero in order of appearance, and returns their old numbers.
-pub fn compact<'a>(values: impl Iterator<Item = &'a mut u32>) -> Vec<u32> {
-    let mut old = Vec::new();
-    let mut new = FxHashMap::default();
-    for value in values {
-        *value = *new.entry(*value).or_insert_with(|| {
-            old.push(*value);
-            old.len() as u32 - 1
-        });
+/// Numbers values from zero, in order of appearance.
+#[derive(Default)]
+pub struct Numbering {
+    pub old: Vec<u32>,
+    new: FxHashMap<u32, u32>,
+}
+
+impl Numbering {
+    pub fn number(&mut self, value: u32) -> u32 {
+        *self.new.entry(value).or_insert_with(|| {
+            self.old.push(value);
+            self.old.len() as u32 - 1
+        })
     }
-    old
 }
 
 /// The rows that take a side of a split.

@@ -1,16 +1,17 @@
 //! Tables of a small subtree's attributions.
 //!
-//! What a subtree gives a row depends only on a few bits: one for each of its splits, and one for
-//! each player above it, which the row passes or fails. With many rows it is cheaper to run either
-//! game's program once on every pattern of those bits, and then to look rows up.
+//! What a subtree gives a row depends only on a pattern of a few bits: one for each of its splits,
+//! and one for each player above it, which the row passes or fails. Real rows show few distinct
+//! patterns, so either game's program runs once on each of those, and the rows are looked up.
+
+use std::ops::Range;
 
 use fearless_simd::{dispatch, prelude::*};
 
-use super::background::Routed;
-use super::program::{Context, Program, Scratch};
-use super::shape::{Child, Edge, Fork, NOTHING, Shape, compact, last_edges, renumbered, taking};
+use super::program::{Context, Program, Routed, Scratch, Weighted};
+use super::shape::{Child, Edge, Fork, NOTHING, Shape, last_edges, renumbered, taking};
 use crate::Result;
-use crate::vectors::{BLOCK, Lanes, Level, Span, add_to_rows, ones};
+use crate::vectors::{BLOCK, Lanes, Level, first_rows, ones};
 
 pub const MAX_BITS: usize = 16;
 
@@ -21,105 +22,188 @@ struct Test {
     ends_bit: bool,
 }
 
-pub struct Table {
+/// How a row's pattern follows from the tree's splits.
+struct Patterning {
     tests: Vec<Test>,
-    /// In pairs, because two numbers are the least that every vector unit loads at once.
-    slots: Vec<[u32; 2]>,
-    /// For each pattern, what it adds to each slot.
-    entries: Vec<[f64; 2]>,
-    pub expected: f64,
+    bits: usize,
+}
+
+pub struct Table {
+    patterning: Patterning,
+    /// Its splits are the bits of a pattern.
+    pub program: Program,
+}
+
+/// The distinct patterns of some rows.
+#[derive(Default)]
+pub struct Distinct {
+    /// By pattern: its number, or zero if no row has it.
+    numbers: Vec<u32>,
+    patterns: Vec<u16>,
 }
 
 impl Table {
-    /// Tabulates `forks`, the subtree that `path` leads to.
-    pub fn build(
-        tree: &Shape,
-        path: &[Edge],
-        forks: std::ops::Range<usize>,
-        background: Option<&Routed>,
+    /// The table of `forks`, the subtree that `path` leads to.
+    pub fn compile(
+        (tree, path, forks): (&Shape, &[Edge], Range<usize>),
+        background: Option<Weighted>,
         context: Context,
-        scratch: &mut Scratch,
+        distinct: &mut Distinct,
     ) -> Result<Self> {
-        let (shape, tests) = isolate(tree, path, forks);
-        let bits = tests.iter().filter(|test| test.ends_bit).count();
-        let mut table = Self { tests, slots: Vec::new(), entries: Vec::new(), expected: 0.0 };
-        let (patterns, weights) = background.map(|rows| table.histogram(context.level, rows, bits)).unwrap_or_default();
-        let merged = background.map(|_| Routed { lefts: as_row_sets(&patterns, bits), weights: &weights });
-        let mut program = Program::compile(&shape, merged.as_ref(), context)?;
-        let mut slots = compact(program.slots());
-        if slots.len() % 2 == 1 {
-            slots.push(slots[0]);
+        let (shape, patterning) = isolate(tree, path, forks);
+        let Some(background) = background else {
+            return Ok(Self { patterning, program: Program::compile(&shape, None, context)? });
+        };
+        let mut positions = vec![Lanes::default(); background.weights.len().div_ceil(BLOCK)];
+        distinct.collect(context.level, &patterning, background.rows, positions.iter_mut(), 1);
+        let mut weights = vec![0.0; distinct.patterns.len()];
+        for (positions, block) in positions.iter().zip(background.weights.chunks(BLOCK)) {
+            positions.iter().zip(block).for_each(|(&position, weight)| weights[position as usize - 1] += weight);
         }
-        table.slots = slots.as_chunks().0.to_vec();
-        table.expected = program.expected();
-        table.entries.reserve_exact(table.slots.len() << bits);
-        let rows = BLOCK.min(1 << bits);
-        let mut sums = vec![Lanes::default(); slots.len()];
-        for block in 0..(1 << bits) / rows {
-            context.progress.check()?;
-            program.run(context.level, rows, &every_pattern(block), scratch, &mut sums);
-            for row in 0..rows {
-                table.entries.extend(sums.as_chunks().0.iter().map(|[first, second]| [first[row], second[row]]));
-            }
+        let bits = patterning.bits;
+        let lefts: Vec<u64> =
+            distinct.blocks(context.level).flat_map(|(_, sets)| sets.into_iter().take(bits)).collect();
+        let merged = Weighted { rows: Routed { lefts: &lefts, splits: bits, rows: weights.len() }, weights: &weights };
+        Ok(Self { patterning, program: Program::compile(&shape, Some(merged), context)? })
+    }
+
+    /// Numbers the rows' distinct patterns from `first`, which is not zero, and writes each row's number.
+    pub fn number_rows<'a>(
+        &self,
+        level: Level,
+        rows: Routed,
+        numbers: impl Iterator<Item = &'a mut Lanes<u32>>,
+        first: usize,
+        distinct: &mut Distinct,
+    ) {
+        distinct.collect(level, &self.patterning, rows, numbers, first as u32);
+    }
+
+    /// Runs the program on each block of distinct patterns, and hands over their count and sums.
+    pub fn evaluate(
+        &self,
+        level: Level,
+        distinct: &Distinct,
+        scratch: &mut Scratch,
+        sums: &mut [Lanes],
+        mut keep: impl FnMut(usize, &[Lanes]),
+    ) {
+        for (count, sets) in distinct.blocks(level) {
             sums.fill(Lanes::default());
+            self.program.run(level, count, &sets, scratch, sums);
+            keep(count, sums);
         }
-        Ok(table)
     }
+}
 
-    pub fn slots(&mut self) -> impl Iterator<Item = &mut u32> {
-        self.slots.as_flattened_mut().iter_mut()
-    }
-
-    /// The patterns that background rows have, and their total weights.
-    fn histogram(&self, level: Level, background: &Routed, bits: usize) -> (Vec<u16>, Vec<f64>) {
-        let mut totals = vec![0.0; 1 << bits];
-        for (lefts, weights) in background.blocks() {
-            let patterns = dispatch!(level, simd => self.patterns(simd, lefts));
-            patterns.iter().zip(weights).for_each(|(&pattern, weight)| totals[usize::from(pattern)] += weight);
-        }
-        (0..=u16::MAX).zip(totals).filter(|(_, total)| *total > 0.0).unzip()
-    }
-
+impl Patterning {
     #[inline(always)]
-    fn patterns<S: Simd>(&self, simd: S, lefts: &[u64]) -> Lanes<u16> {
-        let mut patterns = Lanes::default();
-        let (mut passing, mut bit) = (u64::MAX, 1_u16);
+    fn patterns(&self, lefts: &[u64]) -> [u64; MAX_BITS] {
+        let (mut sets, mut passing, mut bit) = ([0; MAX_BITS], u64::MAX, 0);
         for test in &self.tests {
             passing &= taking(test.side.into(), lefts[test.split as usize]);
             if test.ends_bit {
-                add_to_rows(simd, &mut patterns, passing, bit);
-                (passing, bit) = (u64::MAX, bit << 1);
+                sets[bit % MAX_BITS] = passing;
+                (passing, bit) = (u64::MAX, bit + 1);
             }
         }
-        patterns
+        transposed(sets)
+    }
+}
+
+impl Distinct {
+    fn collect<'a>(
+        &mut self,
+        level: Level,
+        patterning: &Patterning,
+        rows: Routed,
+        numbers: impl Iterator<Item = &'a mut Lanes<u32>>,
+        first: u32,
+    ) {
+        if self.numbers.is_empty() {
+            self.numbers = vec![0; 1 << MAX_BITS];
+        }
+        let (known, found) =
+            (self.numbers.first_chunk_mut::<{ 1 << MAX_BITS }>().expect("a number per pattern"), &mut self.patterns);
+        found.drain(..).for_each(|pattern| known[usize::from(pattern)] = 0);
+        dispatch!(level, simd => {
+            for ((count, lefts), numbers) in rows.blocks().zip(numbers) {
+                let patterns = patterning.patterns(lefts);
+                look_up_numbers(known, &patterns, numbers);
+                for row in ones(zeros(simd, numbers) & first_rows(count)) {
+                    let pattern = (patterns[row % MAX_BITS] >> (row / MAX_BITS * MAX_BITS)) as u16;
+                    let number = &mut known[usize::from(pattern)];
+                    if *number == 0 {
+                        *number = first + found.len() as u32;
+                        found.push(pattern);
+                    }
+                    numbers[row] = *number;
+                }
+            }
+        });
     }
 
-    #[inline(always)]
-    pub fn look_up<S: Simd>(&self, span: Span<S>, lefts: &[u64], sums: &mut [Lanes]) {
-        let patterns = self.patterns(span.simd, lefts);
-        let (pairs, half) = (self.slots.len(), Span::<S>::WIDTH / 2);
-        for start in span.starts() {
-            let mut entries: [&[[f64; 2]]; 8] = [&[]; 8];
-            for (entry, &pattern) in entries.iter_mut().zip(&patterns[start..start + 2 * half]) {
-                *entry = &self.entries[usize::from(pattern) * pairs..][..pairs];
+    /// The patterns as blocks of rows: their count, and for each bit the rows that have it set.
+    fn blocks(&self, level: Level) -> impl Iterator<Item = (usize, [u64; MAX_BITS])> {
+        self.patterns.chunks(BLOCK).map(move |patterns| {
+            let mut words = [0; MAX_BITS];
+            for (row, &pattern) in patterns.iter().enumerate() {
+                words[row % MAX_BITS] |= u64::from(pattern) << (row / MAX_BITS * MAX_BITS);
             }
-            for (pair, slots) in self.slots.iter().enumerate() {
-                let low = S::f64s::from_fn(span.simd, |lane| entries[lane / 2][pair][lane % 2]);
-                let high = S::f64s::from_fn(span.simd, |lane| entries[half + lane / 2][pair][lane % 2]);
-                let (first, second) = low.deinterleave(high);
-                span.add(&mut sums[slots[0] as usize], start, first);
-                span.add(&mut sums[slots[1] as usize], start, second);
-            }
+            (patterns.len(), dispatch!(level, _ => transposed(words)))
+        })
+    }
+}
+
+/// Kept out of the vector code around it, where the compiler would use slow gather instructions.
+#[inline(never)]
+fn look_up_numbers(known: &[u32; 1 << MAX_BITS], patterns: &[u64; MAX_BITS], numbers: &mut Lanes<u32>) {
+    for (at, &word) in patterns.iter().enumerate() {
+        for quarter in 0..BLOCK / MAX_BITS {
+            numbers[at + quarter * MAX_BITS] = known[usize::from((word >> (quarter * MAX_BITS)) as u16)];
         }
+    }
+}
+
+#[inline(always)]
+fn zeros<S: Simd>(simd: S, numbers: &Lanes<u32>) -> u64 {
+    let mut rows = 0;
+    for (vector, part) in numbers.chunks_exact(S::u32s::LEN).enumerate() {
+        rows |=
+            S::u32s::from_slice(simd, part).simd_eq(S::u32s::splat(simd, 0)).to_bitmask() << (vector * S::u32s::LEN);
+    }
+    rows
+}
+
+/// Transposes the four 16 by 16 bit matrices that lie side by side in these words. That turns a set
+/// of rows per bit into patterns, with row `r` in quarter `r / 16` of word `r % 16`, and back.
+#[inline(always)]
+fn transposed(mut words: [u64; MAX_BITS]) -> [u64; MAX_BITS] {
+    swap_corners::<8>(&mut words);
+    swap_corners::<4>(&mut words);
+    swap_corners::<2>(&mut words);
+    swap_corners::<1>(&mut words);
+    words
+}
+
+#[inline(always)]
+fn swap_corners<const SIDE: usize>(words: &mut [u64; MAX_BITS]) {
+    let low_halves = u64::MAX / ((1 << SIDE) + 1);
+    for pair in 0..MAX_BITS / 2 {
+        let at = pair / SIDE * 2 * SIDE + pair % SIDE;
+        let difference = (words[at] >> SIDE ^ words[at + SIDE]) & low_halves;
+        words[at] ^= difference << SIDE;
+        words[at + SIDE] ^= difference;
     }
 }
 
 /// A subtree as a tree of its own, whose splits are the bits of a pattern: first a chain with one
 /// fork for each player above it, then its own forks.
-fn isolate(tree: &Shape, path: &[Edge], forks: std::ops::Range<usize>) -> (Shape, Vec<Test>) {
+fn isolate(tree: &Shape, path: &[Edge], forks: Range<usize>) -> (Shape, Patterning) {
     let mut subtree = Shape { forks: tree.forks[forks.clone()].to_vec() };
     let splits = subtree.compact_splits();
-    let (mut chain, mut tests) = (Vec::new(), Vec::new());
+    let (mut chain, mut tests) =
+        (Vec::with_capacity(MAX_BITS + forks.len()), Vec::with_capacity(path.len() + splits.len()));
     for (bit, last) in (0..).zip(last_edges(path)) {
         let Edge { player, reach, .. } = path[last];
         chain.push(Fork { split: bit, player, left_share: reach, children: [Child::Fork(bit + 1), NOTHING] });
@@ -127,29 +211,12 @@ fn isolate(tree: &Shape, path: &[Edge], forks: std::ops::Range<usize>) -> (Shape
             tests.push(Test { split: tree.forks[edge.fork].split, side: edge.side as u8, ends_bit: at == last });
         }
     }
+    let (above, bits) = (chain.len() as u32, chain.len() + splits.len());
     tests.extend(splits.into_iter().map(|split| Test { split, side: 0, ends_bit: true }));
-    let above = chain.len() as u32;
     chain.extend(subtree.forks.into_iter().map(|fork| Fork {
         split: fork.split + above,
         children: renumbered(fork.children, |at| at - forks.start as u32 + above),
         ..fork
     }));
-    (Shape { forks: chain }, tests)
-}
-
-/// For each bit, the rows that have it set, where a block's rows count up through the patterns.
-fn every_pattern(block: usize) -> [u64; MAX_BITS] {
-    std::array::from_fn(|bit| match bit.checked_sub(BLOCK.ilog2() as usize) {
-        None => !(u64::MAX / ((1 << (1 << bit)) + 1)),
-        Some(high) => (block as u64 >> high & 1).wrapping_neg(),
-    })
-}
-
-/// For each block of patterns and each bit, the rows that have it set.
-fn as_row_sets(patterns: &[u16], bits: usize) -> Vec<u64> {
-    let mut sets = vec![0; patterns.len().div_ceil(BLOCK) * bits];
-    for (row, &pattern) in patterns.iter().enumerate() {
-        ones(pattern.into()).for_each(|bit| sets[row / BLOCK * bits + bit] |= 1 << (row % BLOCK));
-    }
-    sets
+    (Shape { forks: chain }, Patterning { tests, bits })
 }

@@ -219,8 +219,10 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn few_rows_equal_enumeration(seed: u64, rows in 1..70_usize, background in 0..3_usize) {
-        random_case(seed, rows, [0, 1, 70][background]).assert_equals_enumeration();
+    fn few_rows_equal_enumeration(seed: u64, rows in 4..70_usize, background in 0..3_usize) {
+        for rows in [1 + rows % 3, rows] {
+            random_case(seed, rows, [0, 1, 70][background]).assert_equals_enumeration();
+        }
     }
 
     #[test]

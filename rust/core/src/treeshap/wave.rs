@@ -3,19 +3,23 @@
 use std::ops::Range;
 
 use super::TreeExplainer;
-use super::costs::Choice;
+use super::costs::{Choice, Demand};
 use super::layout::{self, Deposit, Layout};
-use super::piece::Compiled;
-use super::program::{Context, Scratch};
-use super::shape::compact;
+use super::piece::{Compiled, Piece};
+use super::program::Context;
+use super::shape::Numbering;
 use crate::Result;
 use crate::ensemble::{Block, Rows};
 use crate::parallel::{Progress, Workers};
 use crate::vectors::{BLOCK, Lanes};
 
 const WAVE_BYTES: f64 = 64e6;
-/// A task takes each piece through this much of cells and sums, so that both stay in cache.
-const TASK_BYTES: usize = 1 << 20;
+
+/// A task takes each piece through all of its rows, so they should stay in cache. Tables are filled
+/// once per task, which makes larger tasks worth a slower cache.
+pub fn blocks_per_task(block_bytes: usize, has_tables: bool) -> usize {
+    (if has_tables { 12 << 20 } else { 1 << 20 } / block_bytes.max(1)).clamp(1, 256)
+}
 
 pub struct Wave {
     pieces: Range<usize>,
@@ -23,6 +27,8 @@ pub struct Wave {
     slots: usize,
     deposits: Vec<Deposit>,
     width: usize,
+    /// The most blocks in a task, and the distance between its slots.
+    stride: usize,
     cycles_per_row: f64,
     /// By output.
     pub expected: Vec<f64>,
@@ -46,7 +52,7 @@ impl Wave {
     pub fn compile(
         explainer: &TreeExplainer,
         pieces: Range<usize>,
-        choices: &[Choice],
+        (choices, demand): (&[Choice], Demand),
         layout: &Layout,
         workers: &Workers,
         progress: &Progress,
@@ -54,15 +60,37 @@ impl Wave {
         let (own, choices) = (&explainer.pieces[pieces.clone()], &choices[pieces.clone()]);
         let cycles = choices.iter().map(|choice| choice.compile_cycles).sum();
         let mut compiled = workers.map(own.iter().zip(choices).collect(), cycles, progress, |(piece, choice)| {
-            let context = Context { level: explainer.level, layout, output: piece.output, progress };
+            let context = Context {
+                level: explainer.level,
+                layout,
+                output: piece.output,
+                one_by_one: demand.is_one_by_one(),
+                progress,
+            };
             piece.compile(choice, &explainer.ensemble, explainer.background.as_ref(), context)
         })?;
         let mut expected = vec![0.0; explainer.ensemble.outputs()];
         own.iter().zip(&compiled).for_each(|(piece, compiled)| expected[piece.output] += compiled.expected());
-        let keys = compact(compiled.iter_mut().flat_map(Compiled::slots));
+        let mut numbering = Numbering::default();
+        compiled.iter_mut().for_each(|compiled| compiled.renumber(&mut |key| numbering.number(key)));
+        let (keys, splits) = (numbering.old, own.iter().map(Piece::forks).max().unwrap_or(0));
+        let block_bytes = (keys.len() + explainer.ensemble.read_columns().len()) * size_of::<Lanes>() + 8 * splits;
+        let task_blocks = blocks_per_task(block_bytes, choices.iter().any(|choice| !choice.tables.is_empty()));
+        // A slot's blocks lie side by side, so that a table streams through them. An odd stride spreads the slots over the cache.
+        let stride = task_blocks.min((demand.rows as usize).div_ceil(BLOCK)) | 1;
+        compiled.iter_mut().for_each(|compiled| compiled.renumber(&mut |slot| slot * stride as u32));
         let cycles_per_row = choices.iter().map(|choice| choice.cycles_per_row).sum();
-        let deposits = layout.deposits(&keys);
-        Ok(Self { pieces, compiled, slots: keys.len(), deposits, width: layout.width(), cycles_per_row, expected })
+        let deposits = layout.deposits(&keys, stride);
+        Ok(Self {
+            pieces,
+            compiled,
+            slots: keys.len(),
+            deposits,
+            width: layout.width(),
+            stride,
+            cycles_per_row,
+            expected,
+        })
     }
 
     pub fn run(
@@ -77,11 +105,10 @@ impl Wave {
             return Ok(());
         }
         let lanes = self.slots + explainer.ensemble.read_columns().len();
-        let cycles = (self.cycles_per_row + 4.0 * lanes as f64) * rows.count().max(8) as f64;
+        let cycles = (self.cycles_per_row + 4.0 * lanes as f64) * rows.count() as f64;
         let blocks = rows.count().div_ceil(BLOCK);
-        let cached_blocks = (TASK_BYTES / (lanes * size_of::<Lanes>())).max(1);
-        let tasks =
-            blocks.div_ceil(cached_blocks).next_multiple_of(if blocks > 1 { workers.threads_for(cycles) } else { 1 });
+        let threads = if blocks > 1 { workers.threads_for(cycles) } else { 1 };
+        let tasks = blocks.div_ceil(self.stride).next_multiple_of(threads);
         let task_rows = blocks.div_ceil(tasks) * BLOCK;
         let tasks = out.chunks_mut(task_rows * self.width).enumerate().collect();
         workers.map(tasks, cycles, progress, |(task, out)| {
@@ -102,19 +129,20 @@ impl Wave {
         let (pieces, count) = (&explainer.pieces[self.pieces.clone()], out.len() / self.width);
         let blocks: Vec<Block> =
             (first..first + count).step_by(BLOCK).map(|start| Block::read(ensemble, rows, start)).collect();
-        let mut sums = vec![Lanes::default(); blocks.len() * self.slots];
-        let mut lefts = vec![0; pieces.iter().map(|piece| piece.forks()).max().unwrap_or(0)];
-        let mut scratch = Scratch::default();
+        let mut sums = vec![Lanes::default(); self.stride * self.slots];
+        let (mut lefts, mut scratch) = Default::default();
         for (piece, compiled) in pieces.iter().zip(&self.compiled) {
-            for (block, sums) in blocks.iter().zip(sums.chunks_exact_mut(self.slots)) {
-                progress.check()?;
-                piece.route(*level, ensemble, block, &mut lefts);
-                compiled.run(*level, block.rows(), &lefts, &mut scratch, sums);
-            }
+            compiled.run(
+                *level,
+                piece.route(*level, ensemble, &blocks, &mut lefts),
+                &mut scratch,
+                &mut sums,
+                progress,
+            )?;
             progress.advance(count);
         }
-        for (sums, out) in sums.chunks_exact(self.slots).zip(out.chunks_mut(BLOCK * self.width)) {
-            layout::deposit(&self.deposits, sums, self.width, out);
+        for (block, out) in out.chunks_mut(BLOCK * self.width).enumerate() {
+            layout::deposit(&self.deposits, &sums[block..], self.width, out);
         }
         Ok(())
     }

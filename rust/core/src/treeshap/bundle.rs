@@ -1,0 +1,149 @@
+//! Tables that credit much the same players, looked up together.
+//!
+//! An entry has players in the vector lanes, while sums have rows in them. Adding a bundle's entries
+//! up first means that they are turned from one layout to the other only once.
+
+use fearless_simd::{dispatch, f64x4, f64x8, prelude::*};
+
+use super::program::{Routed, Scratch};
+use super::table::{Distinct, Table};
+use crate::Result;
+use crate::parallel::Progress;
+use crate::vectors::{BLOCK, Lanes, Level, Span};
+
+/// Slots in a strip, which is one cache line of an entry.
+pub const STRIP: usize = 8;
+const MAX_TABLES: usize = 8;
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Strip([f64; STRIP]);
+
+pub struct Bundle {
+    /// Their programs' slots are positions in `slots`.
+    tables: Vec<Table>,
+    pub slots: Vec<u32>,
+}
+
+#[derive(Default)]
+pub struct BundleScratch {
+    distinct: Distinct,
+    /// By block and table: each row's entry.
+    numbers: Vec<Lanes<u32>>,
+    /// By strip and entry.
+    entries: Vec<Vec<Strip>>,
+    sums: Vec<Lanes>,
+}
+
+/// Puts each table with its predecessors, unless that would make their entries longer.
+pub fn bundle(tables: Vec<Table>) -> Vec<Bundle> {
+    let mut bundles: Vec<Bundle> = Vec::new();
+    for mut table in tables {
+        let mut own = Vec::with_capacity(2 * STRIP);
+        table.program.renumber(&mut |slot| position_in(&mut own, slot));
+        let strips = |slots: usize| slots.div_ceil(STRIP);
+        let joined = bundles.last_mut().filter(|last| {
+            let union = last.slots.len() + own.iter().filter(|slot| !last.slots.contains(slot)).count();
+            last.tables.len() < MAX_TABLES && strips(union) <= strips(last.slots.len()).max(strips(own.len()))
+        });
+        match joined {
+            Some(last) => {
+                table.program.renumber(&mut |at| position_in(&mut last.slots, own[at as usize]));
+                last.tables.push(table);
+            }
+            None => bundles.push(Bundle { tables: vec![table], slots: own }),
+        }
+    }
+    bundles
+}
+
+fn position_in(slots: &mut Vec<u32>, slot: u32) -> u32 {
+    slots.iter().position(|&known| known == slot).unwrap_or_else(|| {
+        slots.push(slot);
+        slots.len() - 1
+    }) as u32
+}
+
+impl Bundle {
+    pub fn expected(&self) -> f64 {
+        self.tables.iter().map(|table| table.program.expected()).sum()
+    }
+
+    /// Block `b` keeps a slot's sum at `sums[slot + b]`.
+    pub fn run(
+        &self,
+        level: Level,
+        rows: Routed,
+        (own, scratch): (&mut BundleScratch, &mut Scratch),
+        sums: &mut [Lanes],
+        progress: &Progress,
+    ) -> Result<()> {
+        let (blocks, tables, strips) = (rows.rows.div_ceil(BLOCK), self.tables.len(), self.slots.len().div_ceil(STRIP));
+        let BundleScratch { distinct, numbers, entries, sums: own_sums } = own;
+        let (numbers, entries, own_sums) =
+            (grown(numbers, blocks * tables), grown(entries, strips), grown(own_sums, strips * STRIP));
+        // Entry 0 is blank, for the lanes past the last row.
+        entries.iter_mut().for_each(|entries| entries.resize(1, Strip::default()));
+        for (index, table) in self.tables.iter().enumerate() {
+            progress.check()?;
+            table.number_rows(level, rows, numbers[index..].iter_mut().step_by(tables), entries[0].len(), distinct);
+            table.evaluate(level, distinct, scratch, own_sums, |count, sums| {
+                for (entries, sums) in entries.iter_mut().zip(sums.as_chunks::<STRIP>().0) {
+                    entries.extend((0..count.min(BLOCK)).map(|row| Strip(std::array::from_fn(|slot| sums[slot][row]))));
+                }
+            });
+        }
+        let turned = &mut own_sums.as_chunks_mut().0[0];
+        for (entries, slots) in entries.iter().zip(self.slots.chunks(STRIP)) {
+            dispatch!(level, simd => {
+                for (block, numbers) in numbers.chunks_exact(tables).enumerate() {
+                    look_up(simd, entries, numbers, turned);
+                    for (&slot, values) in slots.iter().zip(turned.iter()) {
+                        Span { simd, rows: BLOCK }.add_all(&mut sums[slot as usize + block], values);
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The first `length` items, which are added if they are not there yet.
+fn grown<T: Clone + Default>(items: &mut Vec<T>, length: usize) -> &mut [T] {
+    items.resize(items.len().max(length), T::default());
+    &mut items[..length]
+}
+
+#[inline(always)]
+fn look_up<S: Simd>(simd: S, entries: &[Strip], numbers: &[Lanes<u32>], turned: &mut [Lanes; STRIP]) {
+    let [first, others @ ..] = numbers else { return };
+    let entry = |number: u32| &entries[number as usize].0;
+    for start in (0..BLOCK / 4).map(|four| 4 * four) {
+        let mut totals = [f64x8::splat(simd, 0.0); 4];
+        for (row, total) in totals.iter_mut().enumerate() {
+            *total = f64x8::from_slice(simd, entry(first[start + row]));
+        }
+        for numbers in others {
+            for (row, total) in totals.iter_mut().enumerate() {
+                *total += f64x8::from_slice(simd, entry(numbers[start + row]));
+            }
+        }
+        let [a, b, c, d] = [totals[0].split(), totals[1].split(), totals[2].split(), totals[3].split()];
+        let halves = [transposed([a.0, b.0, c.0, d.0]), transposed([a.1, b.1, c.1, d.1])];
+        for (lanes, rows) in turned.iter_mut().zip(halves.as_flattened()) {
+            rows.store_slice(&mut lanes[start..start + 4]);
+        }
+    }
+}
+
+#[inline(always)]
+fn transposed<S: Simd>([a, b, c, d]: [f64x4<S>; 4]) -> [f64x4<S>; 4] {
+    let ((a, c), (b, d)) = ((a.split(), c.split()), (b.split(), d.split()));
+    let ((a, c), (b, d)) = ((a.0.combine(c.0), a.1.combine(c.1)), (b.0.combine(d.0), b.1.combine(d.1)));
+    [pairs(a, b, 0), pairs(a, b, 1), pairs(c, d, 0), pairs(c, d, 1)]
+}
+
+#[inline(always)]
+fn pairs<S: Simd>(a: f64x4<S>, b: f64x4<S>, at: usize) -> f64x4<S> {
+    f64x4::load_array(a.simd, [a[at], b[at], a[2 + at], b[2 + at]])
+}

@@ -68,7 +68,7 @@ def _open_csv(path: Path, names: list[str] | None, dtypes: Mapping[str, Any]) ->
         pa.BufferReader(text.encode() + b"\n"),
         pyarrow.csv.ReadOptions(skip_rows=line, column_names=numbered, block_size=1 << 24),
         pyarrow.csv.ParseOptions(
-            separator,
+            delimiter=separator,
             newlines_in_values=True,
             invalid_row_handler=lambda row: "error" if row.text.strip(f" {SEPARATORS}") else "skip",
         ),

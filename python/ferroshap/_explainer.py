@@ -148,7 +148,7 @@ class Explainer:
             budget=setup.method.budget,
             seed=self._options.seed,
             groups=setup.players.groups,
-            notes=tuple(filter(None, [self._model.note, background and background.note, setup.method.note])),
+            notes=tuple(filter(None, [self._model.note, background.note if background else None, setup.method.note])),
         )
         return result[0] if is_one_row(X) else result
 

@@ -55,7 +55,7 @@ def load(path: str | PathLike[str]) -> Explanation:
     import pyarrow.parquet as pq
 
     try:
-        file = Path(path).expanduser().open("rb")  # noqa: SIM115  Only opening is a storage error.
+        file = Path(path).expanduser().open("rb")
     except OSError as error:
         raise StorageError(f"cannot read {path}: {error.strerror}") from error
     try:
@@ -150,7 +150,7 @@ def _from_arrow(table: Any, facts: dict[str, Any]) -> Explanation:
             cells[:, at] = numbers(f"{prefix}_{name}").reshape(shape)
         return cells
 
-    restored = {
+    restored: dict[str, Any] = {
         "axes": AXES,
         "notes": tuple(facts["notes"]),
         "cells": facts["cells"] and list(map(tuple, facts["cells"])),

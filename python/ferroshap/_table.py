@@ -106,7 +106,7 @@ def _is_a(data: Any, module: str, name: str) -> bool:
 
 def _matrix(data: Any, what: str) -> Array:
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.result_type(data, np.float32)).filled(np.nan)
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
     try:
         cells = np.asarray(data)
     except ValueError:

@@ -113,9 +113,8 @@ def demo(folder: Path) -> None:
     click.echo(f"Explained {len(result):,} tumour diagnoses by a random forest ({result.method} method).")
     _print_top(result.importance())
     beside = Path(sys.executable).with_name("mlflow")
-    click.echo(
-        f'\nTo see the plots and the report, run this and open the run\'s artifacts:\n  {beside if beside.exists() else "mlflow"} ui --backend-store-uri "{store}"'
-    )
+    click.echo("\nTo see the plots and the report, run this and open the run's artifacts:")
+    click.echo(f'  {beside if beside.exists() else "mlflow"} ui --backend-store-uri "{store}"')
 
 
 class _Summary:

@@ -40,15 +40,18 @@ def explain(explainer: Explainer, frame: Any, keep: Sequence[str] = (), *, prefi
         raise InputError(f"keep names {listing(missing)}, which the frame lacks")
     has_names = explainer.feature_names is not None
     columns = explainer.columns_among(name for name in frame.columns if has_names or name not in keep)
-    source = frame.select([_column(name) for name in dict.fromkeys([*keep, *columns])])
-    empty = _explain(explainer, to_arrow_schema(source.schema).empty_table().select(columns))
+    needed = list(dict.fromkeys([*keep, *columns]))
+    # Spark's own code would take a dot in a name for a nested field.
+    source = frame.select([_column(name).alias(f"c{at}") for at, name in enumerate(needed)])
+    empty = _explain(explainer, to_arrow_schema(source.schema).empty_table().rename_columns(needed).select(columns))
     features = empty.feature_names if has_names or empty.groups else columns
-    schema = _schema([source.schema[name] for name in keep], features, len(empty.output_names), prefix)
+    schema = _schema([frame.schema[name] for name in keep], features, len(empty.output_names), prefix)
     pickled = cloudpickle.dumps(explainer)
 
     def explain_partition(batches: Iterator[Any]) -> Iterator[Any]:
         local = pickle.loads(pickled).with_n_jobs(TaskContext.get().cpus())
         for table in _gathered(batches):
+            table = table.rename_columns(needed)
             result = _explain(local, table.select(columns)).with_all_axes()
             found = [*np.moveaxis(result.values, 1, 0), result.base_values]
             arrays = [table[name] for name in keep] + [_as_spark(numbers_column(cells)) for cells in found]

@@ -55,7 +55,8 @@ class Game:
 
     def worth(self, design: Flags, places: Array) -> Generator[list[Draws], list[Floats], Floats]:
         """Each coalition's mean output over the background, asked for in bounded parts."""
-        step, parts = max(1, REQUEST_ROWS // len(self.weights)), [np.empty((0, len(self.full)))]
+        step = max(1, REQUEST_ROWS // len(self.weights))
+        parts: list[Floats] = [np.empty((0, len(self.full)))]
         for start in range(0, len(design), step):
             [outputs] = yield [self.against_all(design[start : start + step], places)]
             parts.append((self.weights @ outputs.reshape(len(outputs), -1)).reshape(outputs.shape[1:]))

@@ -20,7 +20,8 @@ class Exact(Estimator):
     def __init__(self, players: int, background_rows: int) -> None:
         if players > MAX_PLAYERS:
             raise LimitError(
-                f"enumerating {players} features means 2^{players} coalitions, and the limit is {MAX_PLAYERS} features; "
+                f"enumerating {players} features means 2^{players} coalitions, and the "
+                f"limit is {MAX_PLAYERS} features; "
                 "use method='stratified', or merge features with groups="
             )
         super().__init__(players, background_rows)

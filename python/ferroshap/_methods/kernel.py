@@ -24,7 +24,8 @@ class Kernel(Estimator):
         pairs = min(budget // (2 * self.background_rows), all_pairs(self.players))
         if pairs * self.players > MAX_DESIGN_CELLS:
             raise LimitError(
-                f"method='kernel' would solve for {self.players} features on {2 * pairs:,} coalitions, which is past its limit; "
+                f"method='kernel' would solve for {self.players} features on {2 * pairs:,} coalitions, "
+                "which is past its limit; "
                 "lower the budget, or use method='permutation'"
             )
         rule = _least_squares(self.players, pairs)

@@ -114,7 +114,8 @@ class SampledMethod(Method):
     def _pair_estimator(self, pairs_of: list[int]) -> Estimator:
         if not isinstance(self._estimator, Exact):
             raise UnsupportedError(
-                f"method={self.name!r} gives no interactions; use method='exact', with groups= if {self.count} features are too many"
+                f"method={self.name!r} gives no interactions; use method='exact', "
+                f"with groups= if {self.count} features are too many"
             )
         estimator = copy.copy(self._estimator)
         estimator.pairs_of = pairs_of

@@ -59,7 +59,7 @@ class Stratified(Estimator):
     def note(self, budget: int) -> str | None:
         if (rows := self._affordable_rows(budget)) >= self.background_rows:
             return None
-        return f"The budget covers {rows} background rows for each row. They were sampled, and the standard errors include that."
+        return f"The budget covers a sample of {rows} background rows for each row. The standard errors include that."
 
     def estimate(self, game: Game, budget: int) -> Estimating:
         if (count := self._affordable_rows(budget)) < self.background_rows:
@@ -78,7 +78,7 @@ class Stratified(Estimator):
         # Slopes add up to -1, so that the values reach the total. The ridge keeps a flat sample from setting them.
         ridge = miss**2 + 1e-300
         is_active = game.differs.any(axis=0)[:, None]
-        even = is_active / max(1, is_active.sum())
+        even = is_active / max(1, int(is_active.sum()))
         slopes = (np.einsum("bjo,bo->jo", spread, starts) - ridge * even) / ((starts**2).sum(axis=0) + ridge)
         between = ((spread - slopes * starts[:, None]) ** 2).sum(axis=0) / (count - 2)
         certain = min(1.0, count * game.weights.min())
@@ -160,7 +160,10 @@ class _Plan:
 
     def _adapt(self, outputs: Floats, totals: Floats) -> Estimate:
         y = self.design.observe(outputs, totals)
-        found = [adapted_estimate(self.design, y[at], totals[at], self.game.sampler) for at in np.ndindex(totals.shape)]
+        found = [
+            adapted_estimate(self.design, y[at], float(totals[at]), self.game.sampler)
+            for at in np.ndindex(totals.shape)
+        ]
         values, variances = (
             np.reshape(part, (*totals.shape, -1)).transpose(0, 2, 1) for part in zip(*found, strict=True)
         )

@@ -28,7 +28,7 @@ class TreeMethod(Method):
         if self._explainer.shares_combinations:
             self.note = (
                 "Some splits read several features. By CatBoost's convention, each such combination was one player, "
-                "and its features share its value equally. Pass a background for Shapley values of single features."
+                "and its categorical features share its value equally. Pass a background for true Shapley values."
             )
 
     def explain(self, table: Table, pairs_of: list[int] | None, progress: Progress) -> Attribution:

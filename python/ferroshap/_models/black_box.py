@@ -123,7 +123,8 @@ def checked_prediction(prediction: Any, rows: int) -> Floats:
         )
     if found.dtype.kind not in "biuf" and not all(isinstance(cell, int | float | np.number) for cell in found.flat):
         raise ModelError(
-            f"the model returned labels such as {found.ravel()[:1].tolist()[0]!r}; it must return numbers, such as probabilities"
+            f"the model returned labels such as {found.ravel()[:1].tolist()[0]!r}; "
+            "it must return numbers, such as probabilities"
         )
     numbers = np.array(found, dtype=float).reshape(rows, -1)
     if not np.isfinite(numbers).all():

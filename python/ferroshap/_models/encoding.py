@@ -38,8 +38,12 @@ def numbers(table: Table, coders: Mapping[int, Coder] | None = None) -> Any:
 def _plain_cells(frame: Any) -> Array | None:
     """A frame as one array, unless that would be a large array of objects."""
     if frame.size > SMALL_FRAME:
-        return frame.to_numpy() if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)) else None
-    # Frames from Parquet or Arrow have a block per column, and `to_numpy` on one such row takes longer than explaining it.
+        return (
+            frame.to_numpy()
+            if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes))
+            else None
+        )
+    # With a block per column, as frames from Arrow have, `to_numpy` on a row takes longer than explaining it.
     with suppress(AttributeError, TypeError, ValueError):
         storage = frame._mgr
         if len(storage.blocks) == frame.shape[1] > 1:
@@ -66,7 +70,8 @@ def _column_numbers(column: Any, name: str) -> Floats:
         present = column.dropna()
         words = (cell for cell in present if isinstance(cell, str) and not _reads_as_number(cell))
         raise InputError(
-            f"column {name} holds {next(words, present.iloc[0])!r} where the model takes a number; convert it as in training"
+            f"column {name} holds {next(words, present.iloc[0])!r} where the model takes a number; "
+            "convert it as in training"
         )
     return column.to_numpy(dtype=float, na_value=np.nan)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ferroshap import core
-from ferroshap._models.encoding import Coder, holds_labels, label_coder, numbers, own_codes
+from ferroshap._models.encoding import Coder, holds_labels, label_coder, numbers
 from ferroshap._models.model import Model, from_ensemble
 from ferroshap._table import Table
 from ferroshap.errors import InputError
@@ -46,7 +46,7 @@ def from_bytes(data: bytes) -> Model:
 def _coders_by_column(table: Table, coders: list[Coder], categorical: list[int]) -> dict[int, Coder]:
     """LightGBM keeps labels in the order of the category columns, without saying which those were."""
     if not coders:
-        return dict.fromkeys(categorical, own_codes)
+        return {}
     labelled = [
         at for at, dtype in enumerate(table.cells.dtypes) if dtype.kind == "O" and holds_labels(table.column(at))
     ]

@@ -125,7 +125,7 @@ def _batches(
         fields |= {"missing_left": "missing_go_to_left", "cover": "weighted_n_node_samples"}
         arrays = {name: nodes[field] for name, field in fields.items()}
         if "split_kind" in (nodes.dtype.names or ()):
-            arrays["categories"] = (nodes["split_kind"].view(np.uint8), nodes["left_cat_bitset"])  # type: ignore[assignment]
+            arrays["categories"] = (nodes["split_kind"].view(np.uint8), nodes["left_cat_bitset"])
         yield arrays | {"trees": trees, "values": leaf_values(nodes, values)}
         states, trees, total = [], [], 0
 

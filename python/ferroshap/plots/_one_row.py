@@ -78,9 +78,9 @@ def waterfall(
     for line, right, size in zip(lines, rights, steps.sizes, strict=True):
         ax.text(right, line, f" {_signed(size)}", va="center", fontsize=9, color=_colour(size))
     style.name_lines(ax, steps.labels)
-    for value, line, name in ((steps.total, -0.9, "prediction"), (steps.base, len(lines) - 0.1, "base")):
+    for value, height, name in ((steps.total, -0.9, "prediction"), (steps.base, len(lines) - 0.1, "base")):
         ax.axvline(value, color=style.NEUTRAL, linewidth=0.8, linestyle=":", zorder=0)
-        ax.text(value, line, f"{name} {value:.5g}", ha="center", va="center", fontsize=9, backgroundcolor="white")
+        ax.text(value, height, f"{name} {value:.5g}", ha="center", va="center", fontsize=9, backgroundcolor="white")
     low = np.minimum(starts, ends - steps.margins).min()
     span = rights.max() - low or 1
     ax.set(xlim=(low - 0.12 * span, rights.max() + 0.16 * span), ylim=(len(lines) + 0.5, -1.4), xlabel=steps.subject)

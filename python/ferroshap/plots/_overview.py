@@ -46,9 +46,8 @@ def bar(result: Explanation, *, top: int = 15, output: str | int | None = None, 
         ax.legend(handles, [stack[0] for stack in stacks], frameon=False, fontsize=9, loc="lower right")
     style.name_lines(ax, [style.short(full.feature_names[at]) for at in order])
     ax.set_xlim(0, 1.14 * (ends + margins).max() or 1)
-    ax.set_xlabel(
-        f"Mean |SHAP value| ({style.short(subject(full.output, full.output_names[0] if outputs == 1 else 'output'), 50)})"
-    )
+    what = subject(full.output, full.output_names[0] if outputs == 1 else "output")
+    ax.set_xlabel(f"Mean |SHAP value| ({style.short(what, 50)})")
     style.caption(ax, f"{len(full):,} rows", style.part_of(len(order), len(full.feature_names), "features"))
     return style.finish(ax)
 

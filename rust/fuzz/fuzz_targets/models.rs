@@ -26,7 +26,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     ensemble.predict(&rows, &mut vec![0.0; 3 * outputs], &workers).unwrap();
     let players: Vec<u32> = (0..columns as u32).collect();
     for background in [None, Some((rows, &[1.0; 3][..]))] {
-        if let Ok(explainer) = TreeExplainer::new(ensemble.clone(), (&players, columns), background, Level::new(), &workers) {
+        if let Ok(explainer) =
+            TreeExplainer::new(ensemble.clone(), (&players, columns), background, Level::new(), &workers)
+        {
             explainer.explain(&rows, &Request::Values, &mut vec![0.0; 3 * columns * outputs], &workers).unwrap();
         }
     }

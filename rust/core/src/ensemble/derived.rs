@@ -59,11 +59,14 @@ impl Counts {
 }
 
 impl Derived {
-    /// The distinct input columns that it reads, ascending.
-    pub(super) fn sources(&self, counts: &[Counts]) -> Vec<u32> {
+    /// The distinct input columns that it reads, ascending, or only those whose whole label it reads.
+    pub(super) fn sources(&self, counts: &[Counts], labels_only: bool) -> Vec<u32> {
+        let counted = |part: &&KeyPart| !labels_only || matches!(part, KeyPart::Label { .. });
         let mut sources = match *self {
             Self::Indicator { column, .. } => vec![column],
-            Self::Statistic { counts: at, .. } => counts[at].key.iter().map(|part| part.column()).collect(),
+            Self::Statistic { counts: at, .. } => {
+                counts[at].key.iter().filter(counted).map(|part| part.column()).collect()
+            }
         };
         sources.sort_unstable();
         sources.dedup();

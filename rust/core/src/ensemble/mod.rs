@@ -93,7 +93,7 @@ impl Draft {
             require!(tree.branches.iter().all(known), Damaged, "a tree uses a split that does not exist");
         }
         for derived in &self.derived {
-            let known = derived.sources(&self.counts).iter().all(|&source| (source as usize) < columns);
+            let known = derived.sources(&self.counts, false).iter().all(|&source| (source as usize) < columns);
             require!(known, Damaged, "a category statistic reads a column that does not exist");
         }
         Ok(())
@@ -134,10 +134,16 @@ impl Ensemble {
 
     /// The input columns that a column is computed from.
     pub fn sources(&self, column: u32) -> Vec<u32> {
-        match (column as usize).checked_sub(self.columns()) {
-            None => vec![column],
-            Some(derived) => self.parts.derived[derived].sources(&self.parts.counts),
-        }
+        self.derivation(column).map_or(vec![column], |derived| derived.sources(&self.parts.counts, false))
+    }
+
+    /// The sources that CatBoost's convention credits: not those that only enter through a split.
+    pub fn credited_sources(&self, column: u32) -> Vec<u32> {
+        self.derivation(column).map_or(vec![column], |derived| derived.sources(&self.parts.counts, true))
+    }
+
+    fn derivation(&self, column: u32) -> Option<&Derived> {
+        self.parts.derived.get((column as usize).checked_sub(self.columns())?)
     }
 
     pub fn has_linear_leaves(&self) -> bool {

@@ -60,6 +60,7 @@ fn subject(base: Table) -> Result<Subject> {
 
 /// A split is stored as a feature's index in the low half, and its border or label in the high.
 fn key((labels, above, equal, ..): &Subject, columns: &Columns) -> Result<Vec<KeyPart>> {
+    require!(!labels.is_empty(), Damaged, "a target statistic reads no category");
     let labels = labels.iter().map(|&index| Ok(KeyPart::Label { column: columns.categorical(index)? }));
     let above = above.iter().map(|&split| {
         Ok(KeyPart::Above { column: columns.float(split as i32)?, border: f32::from_bits((split >> 32) as u32) })
@@ -68,7 +69,7 @@ fn key((labels, above, equal, ..): &Subject, columns: &Columns) -> Result<Vec<Ke
         .iter()
         .map(|&split| Ok(KeyPart::Is { column: columns.categorical(split as i32)?, label: (split >> 32) as i32 }));
     let key: Vec<KeyPart> = labels.chain(above).chain(equal).collect::<Result<_>>()?;
-    require!((1..=64).contains(&key.len()), Damaged, "a target statistic reads {} features", key.len());
+    require!(key.len() <= 64, Damaged, "a target statistic reads {} features", key.len());
     Ok(key)
 }
 

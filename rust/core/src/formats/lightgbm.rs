@@ -68,15 +68,12 @@ fn read_header(head: &Fields, trailer: &str) -> Result<Header> {
     );
     categorical.sort_unstable();
     categorical.dedup();
-    // Without its last lines a file would lose its category labels, and codes would be guessed.
-    let unfinished = trailer.contains("\nparameters:") && !trailer.contains("\nend of parameters");
-    require!(!unfinished, Damaged, "the file ends before its parameters do");
-    let labels: Option<Vec<Vec<Value>>> = match trailer.split_once("\npandas_categorical:") {
-        Some((_, json)) => {
-            serde_json::from_str(json).map_err(|error| damaged(format!("pandas_categorical: {error}")))?
-        }
-        None => None,
-    };
+    // Without its last lines a file would lose its category labels.
+    let (_, last) =
+        trailer.split_once("\nend of parameters").ok_or_else(|| damaged("the file ends before its parameters do"))?;
+    let json = if last.trim().is_empty() { "null" } else { last.trim().trim_start_matches("pandas_categorical:") };
+    let labels: Option<Vec<Vec<Value>>> =
+        serde_json::from_str(json).map_err(|error| damaged(format!("pandas_categorical: {error}")))?;
     let labels = labels.into_iter().flatten().enumerate().collect();
     Ok(Header { feature_names, categorical, labels, link: link(head)?, ..Header::default() })
 }

@@ -22,6 +22,8 @@ pub struct Players {
     /// By the ensemble's lane.
     pub of_lane: Vec<u32>,
     combinations: Vec<Vec<u32>>,
+    /// Whether some split reads several players, credited or not.
+    pub are_combined: bool,
 }
 
 impl Players {
@@ -31,7 +33,8 @@ impl Players {
         let mut combinations = Vec::new();
         let mut known = FxHashMap::default();
         let mut player_of = |&column: &u32| {
-            let mut members: Vec<_> = ensemble.sources(column).iter().map(|&at| of_column[at as usize]).collect();
+            let mut members: Vec<_> =
+                ensemble.credited_sources(column).iter().map(|&at| of_column[at as usize]).collect();
             members.sort_unstable();
             members.dedup();
             match members[..] {
@@ -43,11 +46,10 @@ impl Players {
             }
         };
         let of_lane = ensemble.read_columns().iter().map(&mut player_of).collect();
-        Ok(Self { count, of_lane, combinations })
-    }
-
-    pub fn has_combinations(&self) -> bool {
-        !self.combinations.is_empty()
+        let is_combined = |&column: &u32| {
+            ensemble.sources(column).windows(2).any(|pair| of_column[pair[0] as usize] != of_column[pair[1] as usize])
+        };
+        Ok(Self { count, of_lane, combinations, are_combined: ensemble.read_columns().iter().any(is_combined) })
     }
 }
 
@@ -73,7 +75,7 @@ impl<'a> Layout<'a> {
         let mut layout = Self { players, outputs, positions: None, side: players.count };
         let mut keys = players.count + players.combinations.len();
         if let Request::Interactions(chosen) = request {
-            require!(!players.has_combinations(), Unsupported, "interaction values with splits on several features");
+            require!(!players.are_combined, Unsupported, "interaction values with splits on several features");
             let mut positions = vec![chosen.len(); players.count];
             for (position, &player) in chosen.iter().enumerate() {
                 let fresh = positions.get(player as usize) == Some(&chosen.len());

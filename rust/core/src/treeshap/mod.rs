@@ -65,7 +65,7 @@ impl TreeExplainer {
         let background = background.map(|(rows, weights)| read_background(&ensemble, &rows, weights)).transpose()?;
         if background.is_some() {
             require!(
-                !players.has_combinations(),
+                !players.are_combined,
                 Unsupported,
                 "Tree SHAP with a background on splits that read several features"
             );
@@ -97,7 +97,7 @@ impl TreeExplainer {
 
     /// Whether some split reads several players, whose value they then share equally.
     pub fn shares_combinations(&self) -> bool {
-        self.players.has_combinations()
+        self.players.are_combined
     }
 
     /// The shape of one row's result.

@@ -1,0 +1,105 @@
+import subprocess
+import sys
+
+import catboost
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+from support import mixed_frame
+
+import ferroshap
+from ferroshap import core
+from ferroshap.errors import FerroshapError, ModelError, StorageError
+
+LOADERS = {
+    "json": core.Ensemble.from_xgboost,
+    "ubj": core.Ensemble.from_xgboost,
+    "txt": core.Ensemble.from_lightgbm,
+    "cbm": core.Ensemble.from_catboost,
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, (X, y) = tmp_path_factory.mktemp("models"), mixed_frame()
+    for suffix in ("json", "ubj"):
+        xgboost.XGBRegressor(n_estimators=2, max_depth=3, enable_categorical=True).fit(X, y).save_model(
+            folder / f"model.{suffix}"
+        )
+    lightgbm.LGBMRegressor(n_estimators=2, num_leaves=6, verbose=-1).fit(X, y).booster_.save_model(folder / "model.txt")
+    catboost.CatBoostRegressor(3, depth=3, cat_features=[1, 3], verbose=False, allow_writing_files=False).fit(
+        X, y
+    ).save_model(str(folder / "model.cbm"))
+    return folder
+
+
+def test_files_load_without_their_libraries(folder):
+    script = """
+import sys, pandas, ferroshap
+sys.modules.update(xgboost=None, lightgbm=None, catboost=None)
+for path in sys.argv[1:]:
+    assert ferroshap.explain(path, pandas.DataFrame({"a": [1], "shop": "shop 1", "b": 0, "tier": "gold"})).values.any()
+"""
+    subprocess.run([sys.executable, "-c", script, *(folder / f"model.{suffix}" for suffix in LOADERS)], check=True)
+
+
+@pytest.mark.parametrize("suffix", LOADERS)
+def test_a_truncated_file_is_an_error(folder, tmp_path, suffix):
+    data = (folder / f"model.{suffix}").read_bytes()
+    for length in [*range(0, len(data), len(data) // 40), len(data) - 3]:
+        (tmp_path / "cut").write_bytes(data[:length])
+        with pytest.raises(ModelError, match="cut"):
+            ferroshap.Explainer(tmp_path / "cut")
+
+
+@pytest.mark.parametrize("suffix", LOADERS)
+def test_mutated_files_load_or_give_a_typed_error(folder, suffix):
+    original, rng, refused = (
+        np.frombuffer((folder / f"model.{suffix}").read_bytes(), np.uint8),
+        np.random.default_rng(0),
+        0,
+    )
+    for _ in range(3000):
+        data = original.copy()
+        data[rng.integers(len(data), size=2)] = rng.choice(list(b"\x00\x01\x02\x7f\xff0129-[{"), 2)
+        try:
+            ensemble = LOADERS[suffix](data.tobytes())
+            if ensemble.columns < 100:
+                assert np.isfinite(core.TreeExplainer(ensemble).explain(np.ones((1, ensemble.columns)))[1]).all()
+        except FerroshapError as error:
+            assert type(error) is not FerroshapError, "the core panicked"
+            refused += 1
+    assert 0 < refused < 3000
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"{i\x01a" + b"[" * 100_000, "nests"),
+        (b'{"a":' + b"[" * 100_000, "recursion"),
+        (b"{i\x01a[$d#L" + b"\x7f" * 8, "ends early"),
+        (b"{i\x01a[#L" + b"\x7f" * 8, "ends early"),
+    ],
+    ids=["deep ubj", "deep json", "long typed list", "long list"],
+)
+def test_deep_nesting_and_huge_lengths(data, cause):
+    with pytest.raises(ModelError, match=cause):
+        core.Ensemble.from_xgboost(data)
+
+
+@pytest.mark.parametrize(("left", "column", "cause"), [(0, 0, "twice"), (7, 0, "outside"), (-1, 9, "column 9")])
+def test_cycles_and_indexes_out_of_range(left, column, cause):
+    head = "tree\nnum_tree_per_iteration=1\nmax_feature_idx=0\n"
+    tree = f"Tree=0\nnum_leaves=2\nsplit_feature={column}\nthreshold=0\ndecision_type=0\n"
+    tree += f"left_child={left}\nright_child=-2\nleaf_value=1 2\n"
+    with pytest.raises(ModelError, match=cause):
+        core.Ensemble.from_lightgbm(f"{head}{tree}end of trees\nend of parameters".encode())
+
+
+def test_a_missing_file_and_a_pickle_are_named(tmp_path):
+    with pytest.raises(StorageError, match="absent"):
+        ferroshap.Explainer(tmp_path / "absent")
+    (tmp_path / "model.pkl").write_bytes(b"\x80\x04N.")
+    with pytest.raises(ModelError, match="Pickles are never opened"):
+        ferroshap.Explainer(tmp_path / "model.pkl")

@@ -160,10 +160,8 @@ class _Plan:
 
     def _adapt(self, outputs: Floats, totals: Floats) -> Estimate:
         y = self.design.observe(outputs, totals)
-        found = [
-            adapted_estimate(self.design, y[at], float(totals[at]), self.game.sampler)
-            for at in np.ndindex(totals.shape)
-        ]
+        sampler = self.game.sampler
+        found = [adapted_estimate(self.design, y[at], float(totals[at]), sampler) for at in np.ndindex(totals.shape)]
         values, variances = (
             np.reshape(part, (*totals.shape, -1)).transpose(0, 2, 1) for part in zip(*found, strict=True)
         )

@@ -119,7 +119,7 @@ impl<S: Simd> RowMasks<S> {
     #[inline(always)]
     pub fn advance(&mut self) -> S::mask64s {
         let mask = self.signs.simd_lt(S::i64s::splat(self.simd, 0));
-        self.signs = self.signs << S::f64s::LEN as u32;
+        self.signs <<= S::f64s::LEN as u32;
         mask
     }
 }

@@ -142,7 +142,7 @@ fn read_tree(
     let [conditions, covers] = ["split_conditions", "sum_hessian"].map(|key| tree.floats(key));
     let width = checked_outputs(tree.get("tree_param")?.count("size_leaf_vector")?)?;
     let vectors = if width > 1 { tree.floats("leaf_weights") } else { Vec::new() };
-    let sets = kinds.contains(&1).then(|| CategorySets::new(tree)).unwrap_or_default();
+    let sets = if kinds.contains(&1) { CategorySets::new(tree) } else { CategorySets::default() };
     require!(width == 1 || lefts.len() / 2 * width <= vectors.len(), Damaged, "a tree has too few leaf vectors");
     Tree::build(lefts.len(), output..output.saturating_add(width), |node, values| {
         let right = item(&rights, node, "right_children")? as usize;

@@ -1,7 +1,7 @@
 //! The path-dependent game for a row or two, with quadrature points in the vector lanes.
 //!
-//! The integral is that of [`super::path`]. With one row, reading constants from memory or branching
-//! on the row's state would cost more than computing, so every fork does the same arithmetic.
+//! The integral is that of [`super::path`]. With one row, branching on its state would cost more
+//! than computing, so every fork does the same arithmetic.
 //!
 //! Let `h` be `1 / f` of the player so far if the row still follows it, and otherwise zero. An edge
 //! with cover share `s`, which the row takes if `o` is 1, multiplies the product by
@@ -24,17 +24,22 @@ struct Fork {
     node: u32,
     /// The node that the same player's previous edge leads to, or the root.
     earlier: u32,
-    /// The nodes that hold its children's sums on the way up.
-    below: [u32; 2],
     left_share: f64,
     /// A leaf's value, and 1 for a fork.
     values: [f64; 2],
 }
 
+struct Pass {
+    t: [f64; POINTS],
+    /// Over `1 - t`.
+    weights: [f64; POINTS],
+    /// By fork and side: `1 / f` of a row that follows.
+    inverses: Vec<[[f64; POINTS]; 2]>,
+}
+
 pub struct SingleProgram {
     forks: Vec<Fork>,
-    /// For each pass, its `t` and its weights over `1 - t`.
-    passes: Vec<[[f64; POINTS]; 2]>,
+    passes: Vec<Pass>,
     pub expected: f64,
 }
 
@@ -49,23 +54,18 @@ pub struct Node {
 impl SingleProgram {
     pub fn compile(shape: &Shape, layout: &Layout, output: usize) -> Self {
         let (mut forks, mut distinct) = (Vec::with_capacity(shape.forks.len()), 0);
+        let mut reaches = vec![[0.0; 2]; shape.forks.len()];
         shape.walk(|visit, path| {
             let (Visit::Enter, [above @ .., edge]) = (visit, path) else { return };
             let (fork, node_below) =
                 (&shape.forks[edge.fork], |at: usize| (1 + 2 * path[at].fork + path[at].side) as u32);
+            reaches[edge.fork][edge.side] = edge.reach;
             if edge.side == 0 {
                 forks.push(Fork {
                     split: fork.split,
                     slot: layout.key(output, edge.player, edge.player),
                     node: above.len().checked_sub(1).map_or(0, node_below),
                     earlier: edge.earlier.map_or(0, node_below),
-                    below: [0, 1].map(|side| {
-                        if let Child::Fork(at) = fork.children[side] {
-                            1 + 2 * at
-                        } else {
-                            (1 + 2 * edge.fork + side) as u32
-                        }
-                    }),
                     left_share: fork.left_share,
                     values: fork.children.map(|child| if let Child::Leaf(value) = child { value } else { 1.0 }),
                 });
@@ -73,8 +73,15 @@ impl SingleProgram {
             }
         });
         let rule = gauss::rule(points_for(distinct).next_multiple_of(POINTS)).as_chunks::<POINTS>().0;
-        let passes =
-            rule.iter().map(|points| [points.map(|(t, _)| t), points.map(|(t, weight)| weight / (1.0 - t))]).collect();
+        let pass = |points: &[(f64, f64); POINTS]| Pass {
+            t: points.map(|(t, _)| t),
+            weights: points.map(|(t, weight)| weight / (1.0 - t)),
+            inverses: reaches
+                .iter()
+                .map(|sides| sides.map(|reach| points.map(|(t, _)| 1.0 / (reach + t * (1.0 - reach)))))
+                .collect(),
+        };
+        let passes = rule.iter().map(pass).collect();
         Self { forks, passes, expected: expected_value(shape) }
     }
 
@@ -87,31 +94,31 @@ impl SingleProgram {
         nodes.resize(nodes.len().max(1 + 2 * self.forks.len()), Node::default());
         let nodes = &mut nodes[..=2 * self.forks.len()];
         let load = |numbers: [f64; POINTS]| f64x4::load_array(simd, numbers);
-        for &[t, weights] in &self.passes {
+        for pass in &self.passes {
+            let (t, weights) = (load(pass.t), load(pass.weights));
             nodes[0] = Node { product: [1.0; POINTS], h: [1.0; POINTS] };
-            for (at, fork) in self.forks.iter().enumerate() {
-                let goes_left = [0.0, 1.0][(lefts[fork.split as usize] >> row & 1) as usize];
+            for (at, (fork, inverses)) in self.forks.iter().zip(&pass.inverses).enumerate() {
+                let goes_left = f64x4::splat(simd, [0.0, 1.0][(lefts[fork.split as usize] >> row & 1) as usize]);
                 let (product, h) = (load(nodes[fork.node as usize].product), load(nodes[fork.earlier as usize].h));
-                let shift = h * load(t) * (goes_left - fork.left_share);
-                let (left, right) = (shift + fork.left_share, -shift + (1.0 - fork.left_share));
-                // The ratio taken is zero only where `h` is.
-                let taken = h / (left * goes_left + right * (1.0 - goes_left) + f64::MIN_POSITIVE);
-                let h_left = taken * goes_left;
-                nodes[1 + 2 * at] =
-                    Node { product: (product * (left * fork.values[0])).to_array(), h: h_left.to_array() };
-                nodes[2 + 2 * at] =
-                    Node { product: (product * (right * fork.values[1])).to_array(), h: (taken - h_left).to_array() };
+                let share = f64x4::splat(simd, fork.left_share);
+                let left = product * h.mul_add(t * (goes_left - share), share);
+                // `f` is at most 1, so `h` is zero or at least 1.
+                let open = h.min(1.0);
+                let follows_left = open * goes_left;
+                nodes[1 + 2 * at] = Node {
+                    product: (left * fork.values[0]).to_array(),
+                    h: (follows_left * load(inverses[0])).to_array(),
+                };
+                nodes[2 + 2 * at] = Node {
+                    product: ((product - left) * fork.values[1]).to_array(),
+                    h: ((open - follows_left) * load(inverses[1])).to_array(),
+                };
             }
             for (at, fork) in self.forks.iter().enumerate().rev() {
-                let (left, right) =
-                    (load(nodes[fork.below[0] as usize].product), load(nodes[fork.below[1] as usize].product));
-                let h = load(nodes[fork.earlier as usize].h);
-                let credit = left.mul_add(load(nodes[1 + 2 * at].h) - h, right * (load(nodes[2 + 2 * at].h) - h));
-                // Its children are done with, so the first holds the fork's sum and its credit.
-                nodes[1 + 2 * at] = Node { product: (left + right).to_array(), h: (credit * load(weights)).to_array() };
-            }
-            for (at, fork) in self.forks.iter().enumerate() {
-                sums[fork.slot as usize][row] += load(nodes[1 + 2 * at].h).reduce_sum();
+                let (left, right, h) = (nodes[1 + 2 * at], nodes[2 + 2 * at], load(nodes[fork.earlier as usize].h));
+                nodes[fork.node as usize].product = (load(left.product) + load(right.product)).to_array();
+                let credit = load(left.product).mul_add(load(left.h) - h, load(right.product) * (load(right.h) - h));
+                sums[fork.slot as usize][row] += (credit * weights).reduce_sum();
             }
         }
     }

@@ -7,8 +7,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 from support import total
 from xgboost import XGBRegressor
 
@@ -88,6 +90,9 @@ def test_zero_rows_give_an_empty_result(boosted, tmp_path, has_background):
         (lambda X: {"background": X[:2], "background_weights": [1, -1]}, InputError, "none negative"),
         (lambda X: {"groups": {"g": ["a"], "h": ["a", "b"]}}, InputError, "overlap"),
         (lambda X: {"groups": {"g": ["z"]}}, InputError, "'z'"),
+        (lambda X: {"groups": {"g": [False, True]}}, InputError, "False"),
+        (lambda X: {"X": X[list("edcba")], "background": X.to_numpy()}, InputError, "needs column names"),
+        (lambda X: {"model": make_pipeline(KMeans(2)).fit(X)}, ModelError, "labels"),
         (lambda X: {"method": "magic"}, InputError, "method must be"),
         (lambda X: {"n_jobs": 0}, InputError, "n_jobs"),
         (lambda X: {"nsamples": 5}, UnsupportedError, "unknown option 'nsamples'"),

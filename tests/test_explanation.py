@@ -60,7 +60,7 @@ def test_shaps_own_plots_accept_the_conversion(result):
 
 def test_every_kind_of_result_round_trips(result, labelled, boosted, tmp_path):
     model, X = labelled
-    odd = X.assign(a=pd.array([2**60 + 1, None] * 250, "Int64"), b=pd.Categorical([3, 5] * 250))
+    odd = X.assign(a=pd.array([2**60 + 1, None] * 250, "Int64"), b=pd.Categorical([3, 5] * 250, [5, 9, 3], True))
     for saved in [
         result,
         result[0],

@@ -10,7 +10,7 @@ from ferroshap import _methods, _models
 from ferroshap._background import DRAWN_ROWS, Background
 from ferroshap._explanation import Explanation
 from ferroshap._options import Options
-from ferroshap._players import Players
+from ferroshap._players import Players, positions_of
 from ferroshap._progress import Progress
 from ferroshap._table import Table, is_one_row
 from ferroshap.errors import InputError
@@ -162,6 +162,8 @@ class Explainer:
         if self.needs_background:  # With no rows there is nothing to draw, and nothing that needs it.
             background = self._draw(table) if len(table) else None
         if background is not None:
+            if order is not None and background.table.kind != "frame":
+                raise InputError("X's columns are not in the model's order, so the background needs column names too")
             aligned = self._aligned(background.table, table if order is None else table.columns(order))
             background = replace(background, table=aligned)
         players = Players.of(names, self._options.groups)
@@ -197,12 +199,7 @@ def _are_same(columns: Any, others: Any) -> bool:
 def _chosen(names: list[str], features: Sequence[str | int] | None) -> list[int]:
     if features is None:
         return list(range(len(names)))
-    chosen = []
-    for feature in [features] if isinstance(features, str) else features:
-        is_position = isinstance(feature, int | np.integer) and 0 <= feature < len(names)
-        if not is_position and feature not in names:
-            raise InputError(f"features names {feature!r}, which is not a feature")
-        chosen.append(int(feature) if is_position else names.index(str(feature)))
+    chosen = positions_of(features, names, "features")
     if not chosen or len(set(chosen)) < len(chosen):
         raise InputError("features must name at least one feature, and none twice")
     return chosen

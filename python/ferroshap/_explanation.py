@@ -149,6 +149,8 @@ class Explanation:
 
     def _index(self, axis: str, key: Any) -> Any:
         if isinstance(key, slice):
+            if isinstance(key.start, str) or isinstance(key.stop, str):
+                raise SelectionError("a slice takes positions; select names with a list")
             return key
         length, keys = self.shape[AXES.index(axis)], np.asarray(key)
         if keys.dtype.kind in "UO":

@@ -40,7 +40,7 @@ def shapley(
         raise InputError("a game that is a function needs players=")
     else:
         worth = cache(game)
-    members = list(range(players) if isinstance(players, int) else players)
+    members = list(range(players) if isinstance(players, int | np.integer) else players)
     names = [str(member) for member in members]
     if not names or len(set(names)) < len(names):
         raise InputError("a game needs at least one player, and their names must differ")

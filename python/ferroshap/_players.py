@@ -47,20 +47,25 @@ class Players:
         )
 
 
+def positions_of(given: Iterable[str | int] | str | int, names: list[str], what: str) -> list[int]:
+    """Whole numbers are positions, unless the columns are named by numbers."""
+    position = {name: at for at, name in enumerate(names)}
+    are_numbered = any(name.isdigit() for name in names)
+    positions = []
+    for member in [given] if isinstance(given, str | int | np.integer) else given:
+        is_position = np.issubdtype(type(member), np.integer) and not are_numbered and 0 <= int(member) < len(names)
+        if not is_position and str(member) not in position:
+            raise InputError(f"{what} names {member!r}, which is not a column")
+        positions.append(int(member) if is_position else position[str(member)])
+    return positions
+
+
 def _group_of_column(columns: list[str], groups: Groups) -> dict[int, str]:
-    position = {name: at for at, name in enumerate(columns)}
     group_of: dict[int, str] = {}
     for group, given in groups.items():
-        members = [given] if isinstance(given, str | int | np.integer) else list(given)
-        if not members:
+        if not (members := positions_of(given, columns, f"the group {group!r}")):
             raise InputError(f"the group {group!r} has no columns")
-        for member in members:
-            is_position = isinstance(member, int | np.integer) and 0 <= member < len(columns)
-            at = position.get(str(member), int(member) if is_position else None)
-            if at is None:
-                raise InputError(f"the group {group!r} names {member!r}, which is not a column")
+        for at in members:
             if group_of.setdefault(at, str(group)) != str(group):
-                raise InputError(
-                    f"column {member!r} is in both {group_of[at]!r} and {group!r}; groups must not overlap"
-                )
+                raise InputError(f"groups must not overlap, but {columns[at]!r} is in {group_of[at]!r} and {group!r}")
     return group_of

@@ -12,6 +12,7 @@ import numpy as np
 from ferroshap._explainer import explain
 from ferroshap._explanation import AXES, Explanation
 from ferroshap._models.black_box import checked_prediction
+from ferroshap._models.encoding import holds_labels, numbers
 from ferroshap._table import Table
 from ferroshap._types import Array
 from ferroshap.errors import InputError
@@ -69,6 +70,8 @@ def explain_sequence(
     """
     if level not in LEVELS:
         raise InputError(f"level must be one of {', '.join(LEVELS)}, not {level!r}")
+    if "groups" in options:
+        raise InputError("a sequence's groups are set by level=, so groups= cannot be given")
     if prune is not None and not prune >= 0:
         raise InputError(f"prune must be a number from 0 up, not {prune!r}")
     game = _SequenceGame.of(model, sequence, baseline, feature_names, options)
@@ -119,6 +122,13 @@ def explain_sequences(
     )
 
 
+def _as_array(table: Table) -> Array:
+    """Floats, if only a mix of numbers and flags would make it an array of objects."""
+    cells = np.asarray(table.cells)
+    is_numeric = cells.dtype == object and not any(holds_labels(table.column(at)) for at in range(table.width))
+    return numbers(table) if is_numeric else cells
+
+
 def _age(cell: tuple[str, str]) -> float:
     return int(cell[0].split()[1]) if cell[0].startswith("event ") else -np.inf if cell[0] == PRUNED else 0
 
@@ -159,14 +169,15 @@ class _SequenceGame:
                 f"the sequence is shaped {table.cells.shape}, and the baseline {other.cells.shape}; "
                 "the baseline must be one event or a sequence of the same shape, and neither may be empty"
             )
-        features = list(map(str, names or table.names() or other.names() or [f"x{at}" for at in range(table.width)]))
+        given = None if names is None else list(names)
+        features = list(map(str, given or table.names() or other.names() or [f"x{at}" for at in range(table.width)]))
         if len(set(features) - {EVERY, PRUNED, OTHER_FEATURES}) != table.width:
             raise InputError(f"the {table.width} features each need a name of their own")
-        cells = np.asarray(table.cells)
+        cells = _as_array(table)
         return cls(
             model if callable(model) else model.predict,
             cells,
-            np.broadcast_to(np.asarray(other.cells), cells.shape),
+            np.broadcast_to(_as_array(other), cells.shape),
             features,
             options,
         )

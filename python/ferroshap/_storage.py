@@ -91,8 +91,15 @@ def _to_arrow(explanation: Explanation) -> Any:
         table = Table.of(full.data)
         facts["data"] = table.kind
         columns |= _data_columns(table, names)
-        facts["dtypes"] = [str(dtype) for dtype in table.cells.dtypes] if table.kind == "frame" else None
+        facts["dtypes"] = [_describe(dtype) for dtype in table.cells.dtypes] if table.kind == "frame" else None
     return pa.table(columns, metadata={KEY: json.dumps(facts, default=int)})
+
+
+def _describe(dtype: Any) -> Any:
+    """Parquet forgets the order of categories that are numbers, so those are listed."""
+    if dtype.name == "category" and dtype.categories.dtype.kind in "biuf":
+        return {"categories": dtype.categories.tolist(), "ordered": bool(dtype.ordered)}
+    return str(dtype)
 
 
 def _data_columns(table: Table, names: list[str]) -> dict[str, Any]:
@@ -105,6 +112,9 @@ def _data_columns(table: Table, names: list[str]) -> dict[str, Any]:
     columns = {}
     for at, name in enumerate(names):
         series = table.column(at)
+        series = series.sparse.to_dense() if hasattr(series, "sparse") else series
+        if series.dtype.name == "category" and series.cat.categories.dtype.name.startswith("interval"):
+            series = series.cat.rename_categories(str)
         try:
             column = pa.array(series, from_pandas=True)
         except (pa.ArrowException, TypeError):  # Arrow has no type for a mix of Python objects.
@@ -178,7 +188,11 @@ def _read_data(table: Any, facts: dict[str, Any]) -> Any:
     columns = {}
     for name, dtype in zip(names, facts["dtypes"] or [""] * len(names), strict=True):
         column = table[f"data_{name}"]
-        if dtype.startswith(("Int", "UInt", "Float", "boolean")):
+        if isinstance(dtype, dict):
+            cells = column.to_pandas(integer_object_nulls=True)
+            later = [label for label in cells.dropna().unique() if label not in dtype["categories"]]
+            columns[name] = pd.Categorical(cells, dtype["categories"] + later, dtype["ordered"])
+        elif dtype.startswith(("Int", "UInt", "Float", "boolean")):
             columns[name] = pd.api.types.pandas_dtype(dtype).__from_arrow__(column)
         else:
             columns[name] = column.to_pandas().astype(dtype) if dtype == "category" else column.to_pandas()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -48,7 +49,7 @@ class Table:
         """The columns' names as text, if it has any."""
         if self.kind != "frame":
             return None
-        names = [str(name) for name in self.cells.columns]
+        names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in self.cells.columns]
         if len(set(names)) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise InputError(f"column names must be unique, but these repeat: {listing(repeated)}")
@@ -130,6 +131,7 @@ def _from_other_frame(data: Any, what: str) -> Table:
     import narwhals as nw
     import pandas as pd
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
@@ -144,12 +146,16 @@ def _from_other_frame(data: Any, what: str) -> Table:
     for name, column in zip(arrow.column_names, arrow.columns, strict=True):
         if column.null_count and pa.types.is_integer(column.type):  # As floats they would lose digits.
             cells[name] = pd.Series(pd.arrays.ArrowExtensionArray(column)).convert_dtypes()
+        elif pa.types.is_floating(column.type) and pc.any(pc.is_nan(column)).as_py():  # NaN is not null there.
+            cells[name] = pd.arrays.ArrowExtensionArray(column)
     schema, backend = arrow.schema, frame.implementation
     enums = {name: dtype for name, dtype in frame.schema.items() if dtype == nw.Enum}
 
     def restore(rows: Any) -> Any:
         table = pa.Table.from_pandas(rows, preserve_index=False)
-        table = table.cast(pa.schema([schema.field(name) for name in table.column_names]))
+        for at, name in enumerate(table.column_names):
+            with suppress(pa.ArrowInvalid):  # A background's fractions stay fractions.
+                table = table.set_column(at, schema.field(name), table[name].cast(schema.field(name).type))
         casts = [nw.col(name).cast(dtype) for name, dtype in enums.items() if name in table.column_names]
         restored = nw.from_arrow(table, backend=backend)
         return (restored.with_columns(casts) if casts else restored).to_native()

@@ -38,7 +38,7 @@ class StorageError(FerroshapError, OSError):
 
 
 class LabelWarning(UserWarning):
-    """A label counts as unseen, although it differs from a training label only in case or spacing."""
+    """A label counts as unseen, although it differs from a training label only in how it was typed."""
 
 
 def listing(items: Iterable[object], limit: int = 5) -> str:

@@ -190,3 +190,12 @@ def test_a_summary_is_real_rows_with_weights():
     rows, weights = ferroshap.summarize(X, 3)
     pd.testing.assert_frame_equal(rows, X.loc[rows.index])
     assert dict(zip(map(tuple, rows.to_numpy()), weights, strict=True)) == {(1, "a"): 0.5, (1, "b"): 0.2, (9, "b"): 0.3}
+
+
+def test_polars_keeps_nan_apart_from_null_and_takes_a_fractional_background():
+    def model(rows):
+        return (rows["a"].fill_nan(100).fill_null(-1) + rows["n"]).to_numpy()
+
+    X = pl.DataFrame({"a": [np.nan, None, 2], "n": [1, 2, 3]})
+    result = ferroshap.explain(model, X, pl.DataFrame({"a": [0.0], "n": [0.5]}))
+    assert_allclose(result.values, [[100, 0.5], [-1, 1.5], [2, 2.5]])

@@ -173,3 +173,12 @@ def test_static_data_and_the_off_switch_are_skipped(boosted, logged):
         result, run, _ = evaluate(model, X, config, targets="y", model_type="regressor", **more)
         assert not result.artifacts
         assert "ferroshap.status" not in run.data.tags
+
+
+def test_the_positive_class_of_a_function_that_gives_probabilities(boosted):
+    X = boosted[1][:20].assign(y=["no", "yes"] * 10)
+    model = LogisticRegression().fit(X[["a"]], X["y"])
+    arguments = {"targets": "y", "model_type": "classifier"}
+    explanation = evaluate(lambda rows: model.predict_proba(rows[["a"]]), X, {"pos_label": "no"}, **arguments)[2]
+    assert (explanation.output, explanation.output_names) == ("probability", ["no"])
+    assert_allclose(total(explanation), model.predict_proba(X[["a"]])[:, 0])

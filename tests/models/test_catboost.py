@@ -90,3 +90,10 @@ def test_files_and_columns_in_another_order(tmp_path, file_format):
     assert_allclose(ferroshap.explain(path, X[X.columns[::-1]]).values[:, ::-1], own_values(model, X), atol=1e-9)
     with pytest.raises(InputError, match="'shop' has a missing"):
         ferroshap.explain(path, X.assign(shop=None))
+
+
+def test_flags_as_labels():
+    X, y = mixed_frame()
+    X["tier"] = X["tier"] == "gold"
+    model = cb.CatBoostRegressor(max_ctr_complexity=1, **LABELS, **SMALL).fit(X, y + 9 * X["tier"])
+    assert_exact(model, raw(model), X[:8], X[8:14])

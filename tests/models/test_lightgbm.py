@@ -101,7 +101,7 @@ def test_whole_numbers_are_labels_where_training_had_a_category():
 
 def test_codes_in_place_of_labels_are_refused_and_near_misses_warn(labelled):
     model, X = labelled
-    with pytest.raises(InputError, match="the model's labels are"):
+    with pytest.raises(InputError, match="dtype that it had in training"):
         ferroshap.explain(model, X.assign(tier=X["tier"].cat.codes))
     with pytest.warns(LabelWarning, match="'Gold '"):
         ferroshap.explain(model, X.assign(tier="Gold "))
@@ -121,3 +121,13 @@ def test_probabilities_follow_the_link(count, options):
     model = lgb.LGBMClassifier(**SMALL, **options).fit(X, classes(y, count))
     result = ferroshap.explain(model, X[:5], X[5:15], output="probability")
     assert_allclose(total(result), model.predict_proba(X[:5])[:, 1 if count == 2 else slice(None)])
+
+
+@pytest.mark.parametrize("labels", [[10, 20, 30], [1, 2, 3]])
+def test_labels_that_could_belong_to_another_column_are_refused(labels):
+    X, y = mixed_frame()
+    X = X.assign(shop=X["shop"].cat.codes % 3 + 1, tier=X["tier"].cat.rename_categories(labels))
+    model = lgb.LGBMRegressor(**SMALL).fit(X, y, categorical_feature=["shop"])
+    assert_allclose(total(ferroshap.explain(model, X)), model.predict(X))
+    with pytest.raises(InputError, match="dtype that it had in training"):
+        ferroshap.explain(model, X.iloc[3])

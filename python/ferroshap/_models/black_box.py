@@ -51,9 +51,7 @@ def _prediction(source: Any, output: str) -> tuple[Callable[[Any], Any], str]:
             f"this {kind} gives no raw scores, and labels cannot be explained; use output='probability'"
         )
     if hasattr(source, "predict"):
-        if getattr(source, "_estimator_type", None) == "clusterer" or type(source).__module__.startswith(
-            "sklearn.cluster"
-        ):
+        if hasattr(source.steps[-1][1] if kind == "Pipeline" else source, "fit_predict"):
             raise ModelError(
                 f"this {kind} predicts labels, which cannot be explained; pass a function that gives scores"
             )

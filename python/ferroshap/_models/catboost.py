@@ -26,7 +26,7 @@ def load(source: Any) -> Model | None:
         if categorical:
             matrix = matrix.astype(object)
             for at in categorical:
-                matrix[:, at] = [_text(label) for label in table.column(at).tolist()]
+                matrix[:, at] = [int(cell) if isinstance(cell, float) else cell for cell in table.column(at).tolist()]
         elif isinstance(matrix, np.ndarray):
             matrix = matrix.copy()  # CatBoost would make the caller's array read-only.
         return CatBoost.predict(source, matrix, prediction_type="RawFormulaVal", thread_count=1)
@@ -43,13 +43,18 @@ def from_bytes(data: bytes) -> Model:
 
 
 def _text(label: Any) -> str:
-    return label.decode() if isinstance(label, bytes) else label_text(label)
+    return label.decode() if isinstance(label, bytes) else label_text(int(label) if isinstance(label, bool) else label)
+
+
+def _is_exact(label: float) -> bool:
+    """Whether a float surely is the whole number that it was made from."""
+    return label.is_integer() and abs(label) < 2**53
 
 
 def _hashes(column: Any, name: str) -> Array:
     positions, labels = distinct_labels(column)
-    if (positions < 0).any() or any(isinstance(label, float) and not label.is_integer() for label in labels):
+    if (positions < 0).any() or any(isinstance(label, float) and not _is_exact(label) for label in labels):
         raise InputError(
-            f"column {name} has a missing or fractional label, which CatBoost refuses; turn it into text as in training"
+            f"column {name} has a missing or inexact label, which CatBoost refuses; turn it into text as in training"
         )
     return np.array(core.hash_labels([_text(label) for label in labels]))[positions]

@@ -1,5 +1,6 @@
 """Users' cells as the numbers that a model's splits compare."""
 
+import unicodedata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -124,13 +125,18 @@ def label_coder(known: Sequence[Any], unseen: float | None) -> Coder:
 
 
 def _warn_of_near_misses(unseen: Any, known: Any, name: str) -> None:
-    loosely = {str(label).strip().casefold(): label for label in known} if len(unseen) else {}
+    loosely = {_loosely(label): label for label in known} if len(unseen) else {}
     for label in unseen:
-        if (near := loosely.get(str(label).strip().casefold())) is not None:
+        if (near := loosely.get(_loosely(label))) is not None:
             warnings.warn(
                 f"column {name} holds {label!r}, but the model's label is {near!r}", LabelWarning, stacklevel=2
             )
             return
+
+
+def _loosely(label: Any) -> str:
+    letters = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(". ")
+    return "".join(letter for letter in letters if letter.isprintable() and letter != " ")
 
 
 def own_codes(column: Any, name: str) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ferroshap import core
-from ferroshap._models.encoding import Coder, holds_labels, label_coder, numbers
+from ferroshap._models.encoding import distinct_labels, holds_labels, label_coder, label_text, numbers
 from ferroshap._models.model import Model, from_ensemble
 from ferroshap._table import Table
 from ferroshap.errors import InputError
@@ -35,7 +35,7 @@ def from_bytes(data: bytes) -> Model:
 
     def encode(table: Table) -> Any:
         if table.kind == "frame":
-            return numbers(table, _coders_by_column(table, coders, header["categorical"]))
+            return numbers(table, dict(zip(_label_columns(table, header), coders, strict=True)))
         matrix = numbers(table)
         return matrix if table.cells.dtype.char in "fd" else matrix.astype(np.float32)
 
@@ -43,18 +43,35 @@ def from_bytes(data: bytes) -> Model:
     return model
 
 
-def _coders_by_column(table: Table, coders: list[Coder], categorical: list[int]) -> dict[int, Coder]:
+def _label_columns(table: Table, header: dict[str, Any]) -> list[int]:
     """LightGBM keeps labels in the order of the category columns, without saying which those were."""
-    if not coders:
-        return {}
+    lists = list(header["labels"].values())
     labelled = [
         at for at, dtype in enumerate(table.cells.dtypes) if dtype.kind == "O" and holds_labels(table.column(at))
     ]
-    for columns in (labelled, sorted({*labelled, *categorical}), categorical):
-        if len(columns) == len(coders):
-            return dict(zip(columns, coders, strict=True))
+    if len(labelled) == len(lists):
+        return labelled
+    # Labels that are numbers, or all missing, lose their dtype in a CSV or a Series.
+    columns = sorted({*labelled, *header["categorical"]})
+    if len(columns) == len(lists):
+        guessed = [(at, labels) for at, labels in zip(columns, lists, strict=True) if at not in labelled]
+        if all(_is_only_match(table, at, labels, header["largest_codes"]) for at, labels in guessed):
+            return columns
+    if len(labelled) > len(lists) == len(header["categorical"]):  # This names any text where a number belongs.
+        numbers(table.columns([at for at in labelled if at not in header["categorical"]]))
     found = ", ".join(map(table.name, labelled)) or "none"
     raise InputError(
-        f"the model was trained on {len(coders)} category columns, but these hold labels: {found}; "
-        "give the same columns the category dtype as in training"
+        f"the model was trained on {len(lists)} category columns, but these hold labels: {found}; "
+        "give each column the dtype that it had in training"
     )
+
+
+def _is_only_match(table: Table, at: int, labels: list[Any], largest_codes: dict[str, int]) -> bool:
+    """Whether the labels fit this column, and fit no column that the model splits as ordered codes."""
+    known = set(map(label_text, labels))
+
+    def fits(column: int) -> bool:
+        return set(map(label_text, distinct_labels(table.column(column))[1])) <= known
+
+    rivals = [int(column) for column, largest in largest_codes.items() if largest == len(labels) - 1]
+    return fits(at) and (labels == list(range(len(labels))) or not any(map(fits, rivals)))

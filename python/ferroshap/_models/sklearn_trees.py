@@ -123,7 +123,7 @@ def _batches(
         nodes, values = (_joined([state[key] for state in states]) for key in ("nodes", "values"))
         fields = {"left": "left_child", "right": "right_child", "column": "feature", "threshold": "threshold"}
         fields |= {"missing_left": "missing_go_to_left", "cover": "weighted_n_node_samples"}
-        arrays = {name: nodes[field] for name, field in fields.items()}
+        arrays: dict[str, Any] = {name: nodes[field] for name, field in fields.items()}
         if "split_kind" in (nodes.dtype.names or ()):
             arrays["categories"] = (nodes["split_kind"].view(np.uint8), nodes["left_cat_bitset"])
         yield arrays | {"trees": trees, "values": leaf_values(nodes, values)}

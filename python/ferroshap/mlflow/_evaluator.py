@@ -67,7 +67,8 @@ def _explain_and_log(
 ) -> Any:
     logged = LoggedModel.of(model, is_classifier=model_type == "classifier", predictions=predictions)
     rows = logged.conform(dataset.features_data)
-    explainer = Explainer(logged.model, logged.conform(config.get("background")), **_options(config))
+    options = {"output": logged.output_for(rows)} | _options(config)
+    explainer = Explainer(logged.model, logged.conform(config.get("background")), **options)
     if isinstance(rows, pd.DataFrame):
         rows = rows[explainer.columns_among(rows.columns)]
     explainer = explainer.with_background_from(rows)
@@ -134,8 +135,9 @@ def _named(result: Explanation, model: Any, rows: Any, dataset: Any, config: dic
     """Take feature names from the dataset, and class names and the positive class from the config."""
     if not isinstance(rows, pd.DataFrame) and not result.groups and result.feature_names[0] == "x0":
         result = replace(result, feature_names=[str(name) for name in dataset.feature_names])
-    classes = getattr(model, "classes_", config.get("label_list"))
-    classes = [] if classes is None else list(classes)
+    # As in MLflow's own metrics, a model that names no classes gives them in sorted order.
+    labels = config.get("label_list", dataset.labels_data if "pos_label" in config else None)
+    classes = list(getattr(model, "classes_", () if labels is None else np.unique(labels)))
     if not hasattr(model, "classes_") and len(classes) - (len(classes) == 2) == len(result.output_names):
         result = replace(result, output_names=[str(label) for label in classes[len(classes) == 2 :]])
     if len(classes) == 2 and len(result.output_names) == 1 and config.get("pos_label", classes[1]) == classes[0]:

@@ -11,6 +11,7 @@ from ferroshap.errors import InputError, ModelError, listing
 from ferroshap.mlflow._entry import tracking
 
 KNOWN_FLAVORS = {"sklearn", "xgboost", "lightgbm", "catboost"}
+LABEL_CHECK_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class LoggedModel:
             raise InputError(f"the rows lack {listing(missing)}, which the model's signature requires")
         return rows[[own[name] for name in self.columns if name in own]]
 
+    def output_for(self, rows: Any) -> str:
+        """The `output` option that says what the model gives. A classifier's labels are refused."""
+        if not (isinstance(self.model, _Predictor) and self.model.is_classifier):
+            return "auto"
+        found = self.model(rows[:LABEL_CHECK_ROWS].copy())
+        if found.dtype.kind != "f" or (found.size == len(found) and (found == found.round()).all()):
+            raise ModelError("this classifier returns labels, which cannot be explained; make it return probabilities")
+        return "probability" if found.min() >= 0 and found.max() <= 1 else "raw"
+
     def dtypes(self) -> dict[str, Any]:
         """The NumPy dtype of each plain column of the signature."""
         return {str(column.name): column.type.to_numpy() for column in self.inputs if hasattr(column.type, "to_numpy")}
@@ -69,10 +79,5 @@ class _Predictor:
             elif self.column in found:
                 found = found[self.column]
         found = np.asarray(found)
-        if not self.is_classifier:
-            return found
-        if found.dtype.kind != "f":
-            raise ModelError(
-                "this classifier returns labels, which cannot be explained; make its predict return probabilities"
-            )
-        return found[:, 1] if found.shape[1:] == (2,) and np.allclose(found.sum(axis=1), 1, atol=1e-4) else found
+        is_binary = self.is_classifier and found.dtype.kind == "f" and found.shape[1:] == (2,)
+        return found[:, 1] if is_binary and np.allclose(found.sum(axis=1), 1, atol=1e-4) else found

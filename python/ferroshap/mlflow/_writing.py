@@ -24,7 +24,8 @@ def log_explanation(
     """Log values, plots, a report, importance metrics and tags, and return the folder's name.
 
     They go to `run_id`, else the active run, else a run of their own. No row of the data is uploaded
-    unless `log_feature_values` is set. A name that the run already has gets a number.
+    unless `log_feature_values` is set: the report has only ranks, and labels that ten rows share.
+    A name that the run already has gets a number.
     """
     with _run(run_id) as run, TemporaryDirectory() as folder:
         entry = Entry(run, name)

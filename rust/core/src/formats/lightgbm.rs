@@ -75,7 +75,10 @@ fn read_header(head: &Fields, trailer: &str) -> Result<Header> {
     let labels: Option<Vec<Vec<Value>>> =
         serde_json::from_str(json).map_err(|error| damaged(format!("pandas_categorical: {error}")))?;
     let labels = labels.into_iter().flatten().enumerate().collect();
-    Ok(Header { feature_names, categorical, labels, link: link(head)?, ..Header::default() })
+    let largest =
+        |(column, range): (usize, &str)| Some((column, range.strip_prefix("[0:")?.strip_suffix(']')?.parse().ok()?));
+    let largest_codes = head.words("feature_infos").enumerate().filter_map(largest).collect();
+    Ok(Header { feature_names, categorical, labels, largest_codes, link: link(head)?, ..Header::default() })
 }
 
 fn link(head: &Fields) -> Result<Option<Link>> {

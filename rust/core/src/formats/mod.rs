@@ -33,6 +33,8 @@ pub struct Header {
     /// Training labels in the order of their codes. XGBoost keys them by column, and LightGBM by
     /// position among the category columns.
     pub labels: BTreeMap<usize, Vec<Value>>,
+    /// LightGBM's numeric columns that ran from zero to a whole number, as codes do, with that number.
+    pub largest_codes: BTreeMap<usize, u32>,
     pub link: Option<Link>,
     pub classes: Vec<Value>,
     /// For a linear booster, shaped (columns, outputs).

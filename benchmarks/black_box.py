@@ -53,7 +53,9 @@ def overheads() -> Iterator[list[str]]:
 
 def defaults() -> Iterator[list[str]]:
     X, y = table(3000, 14)
-    model = make_pipeline(StandardScaler(), MLPRegressor((64, 32), max_iter=60, random_state=0)).fit(X, y)
+    model = make_pipeline(StandardScaler(), MLPRegressor(hidden_layer_sizes=(64, 32), max_iter=60, random_state=0)).fit(
+        X, y
+    )
     rows, background = X[:12], X[-100:]
     truth = ferroshap.explain(model, rows, background, method="exact").values
     for name, explain in [

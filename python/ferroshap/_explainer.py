@@ -126,9 +126,10 @@ class Explainer:
         setup = self._setup_for(table)
         names = setup.players.names
         chosen = _chosen(names, features) if pairs else None
-        with Progress(len(table), self._options.progress) as progress:
+        rows, is_single = len(table), is_one_row(X)
+        with Progress(rows, self._options.progress) as progress:
             found = setup.method.explain(table if setup.order is None else table.columns(setup.order), chosen, progress)
-        data = setup.players.data(table) if self._options.groups else table.cells if is_one_row(X) else X
+        data = setup.players.data(table) if self._options.groups else table.cells if is_single else X
         if chosen is not None and features is not None:
             names, data = [names[at] for at in chosen], Table.of(data).columns(chosen).native()
         outputs, background = found.values.shape[-1], setup.background
@@ -136,7 +137,7 @@ class Explainer:
         result = Explanation(
             values=found.values[..., last],
             errors=None if found.errors is None else found.errors[..., last],
-            base_values=found.base[None].repeat(len(table), axis=0)[:, last],
+            base_values=found.base[None].repeat(rows, axis=0)[:, last],
             axes=("row", "feature") + ("partner",) * pairs + ("output",) * (outputs > 1),
             data=table.cells if isinstance(data, list | tuple) else data,
             feature_names=list(names),
@@ -150,7 +151,7 @@ class Explainer:
             groups=setup.players.groups,
             notes=tuple(filter(None, [self._model.note, background.note if background else None, setup.method.note])),
         )
-        return result[0] if is_one_row(X) else result
+        return result[0] if is_single else result
 
     def _setup_for(self, table: Table) -> _Setup:
         columns = table.cells.columns if table.kind == "frame" else (table.kind, table.width)

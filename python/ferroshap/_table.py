@@ -39,7 +39,7 @@ class Table:
         return _from_other_frame(data, what)
 
     def __len__(self) -> int:
-        return self.cells.shape[0]
+        return len(self.cells.index) if self.kind == "frame" else self.cells.shape[0]
 
     @property
     def width(self) -> int:

@@ -35,19 +35,25 @@ class Permutation(Estimator):
 
     def estimate(self, game: Game, budget: int) -> Estimating:
         players, backgrounds, rounds = self.players, self.background_rows, budget // self._round_cost
-        ends = (game.full - game.empty)[:, None] / 2
+        totals = game.full - game.empty
         sums = squares = first = np.zeros((backgrounds, players, len(game.full)))
         step = max(1, REQUEST_ROWS // self._round_cost)
         for start in range(0, rounds, step):
             count = min(step, rounds - start)
             places = game.sampler.permutations(count * backgrounds, players)
             [outputs] = yield [Draws(self._design, places, np.tile(np.arange(backgrounds, dtype=np.uint32), count))]
-            odd = ((outputs[:, : players - 1] - outputs[:, players - 1 :]) / 2).reshape(
-                count, backgrounds, players - 1, -1
+            # Twice the odd part of the game at each step of the forward walk.
+            odd = np.empty((len(places), players + 1, len(game.full)))
+            odd[:, -1] = np.tile(totals, (count, 1))
+            odd[:, 0] = -odd[:, -1]
+            np.subtract(outputs[:, : players - 1], outputs[:, players - 1 :], out=odd[:, 1:-1])
+            by_place = np.diff(odd.reshape(-1, len(game.full)), axis=0)
+            gains = (
+                by_place.take(places + (players + 1) * np.arange(len(places))[:, None], axis=0).reshape(
+                    count, *first.shape
+                )
+                / 2
             )
-            tails = np.broadcast_to(ends, (count, *ends.shape))
-            by_place = np.diff(odd, axis=2, prepend=-tails, append=tails).reshape(-1, len(game.full))
-            gains = by_place[places + players * np.arange(len(places))[:, None]].reshape(count, *first.shape)
             # Measuring from the first round keeps the sum of squares from cancelling.
             first = gains[0].copy() if start == 0 else first
             gains -= first

@@ -38,7 +38,8 @@ def numbers(table: Table, coders: Mapping[int, Coder] | None = None) -> Any:
 
 def _plain_cells(frame: Any) -> Array | None:
     """A frame as one array, unless that would be a large array of objects."""
-    if frame.size > SMALL_FRAME:
+    rows, width = frame.shape
+    if rows * width > SMALL_FRAME:
         return (
             frame.to_numpy()
             if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes))
@@ -47,9 +48,9 @@ def _plain_cells(frame: Any) -> Array | None:
     # With a block per column, as frames from Arrow have, `to_numpy` on a row takes longer than explaining it.
     with suppress(AttributeError, TypeError, ValueError):
         storage = frame._mgr
-        if len(storage.blocks) == frame.shape[1] > 1:
+        if len(storage.blocks) == width > 1:
             columns = np.concatenate([block.values for block in storage.blocks])
-            if columns.shape == frame.shape[::-1]:
+            if columns.shape == (width, rows):
                 return columns[storage.blknos].T
     return frame.to_numpy()
 

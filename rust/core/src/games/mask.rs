@@ -30,7 +30,7 @@ impl Draws<'_> {
         self.check(source, out.dim())?;
         match out.as_slice_mut() {
             Some([]) => {}
-            Some(cells) => dispatch!(Level::new(), _ => self.fill_rows(source, cells)),
+            Some(cells) => self.fill_rows(source, cells),
             None => dispatch!(Level::new(), _ => self.fill_columns(source, out))?,
         }
         Ok(())
@@ -48,27 +48,22 @@ impl Draws<'_> {
         Ok(())
     }
 
-    #[inline(always)]
     fn fill_rows<T: Copy>(&self, source: &Source<T>, out: &mut [T]) {
         let (columns, design) = (source.row.len(), self.design.as_standard_layout());
         let design = design.as_slice().unwrap_or_default();
-        let (mut flags, mut places, mut background) = (Vec::new(), Vec::new(), Vec::new());
+        // For each column, its place and its cell when absent and present.
+        let mut choices: Vec<(usize, [T; 2])> = Vec::with_capacity(columns);
         for (draw, out) in out.chunks_exact_mut(self.design.nrows() * columns).enumerate() {
-            if draw == 0 || self.places.row(draw) != self.places.row(draw - 1) {
-                places.clear();
-                places.extend(source.player_of.iter().map(|&player| self.places[[draw, player as usize]] as usize));
-                flags.clear();
-                for coalition in design.chunks_exact(self.design.ncols()) {
-                    flags.extend(places.iter().map(|&place| coalition[place]));
-                }
-            }
-            background.clear();
-            background.extend(source.background.row(self.backgrounds[draw] as usize));
-            for (out, flags) in out.chunks_exact_mut(columns).zip(flags.chunks_exact(columns)) {
-                for ((cell, &flag), (&own, &other)) in out.iter_mut().zip(flags).zip(source.row.iter().zip(&background))
-                {
-                    *cell = select_unpredictable(flag, own, other);
-                }
+            let (places, background) = (self.places.row(draw), source.background.row(self.backgrounds[draw] as usize));
+            choices.clear();
+            choices.extend(
+                (0..columns)
+                    .map(|at| (places[source.player_of[at] as usize] as usize, [background[at], source.row[at]])),
+            );
+            for (out, coalition) in out.chunks_exact_mut(columns).zip(design.chunks_exact(self.design.ncols())) {
+                out.iter_mut()
+                    .zip(&choices)
+                    .for_each(|(cell, (place, choice))| *cell = choice[usize::from(coalition[*place])]);
             }
         }
     }

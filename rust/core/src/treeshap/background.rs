@@ -68,8 +68,10 @@ impl BackgroundProgram {
         output: usize,
         progress: &Progress,
     ) -> Result<Self> {
-        let distinct = shape.distinct_players().iter().map(|counts| counts[1] as usize).max().unwrap_or(1);
-        let mut program = Self { words: distinct.div_ceil(64), distinct, ..Self::default() };
+        // A small tree needs one word whatever its paths are, which spares a walk.
+        let longest = || shape.distinct_players().iter().map(|counts| counts[1] as usize).max().unwrap_or(1);
+        let words = if shape.forks.len() <= 64 { 1 } else { longest().div_ceil(64) };
+        let mut program = Self { words, steps: Vec::with_capacity(5 * shape.forks.len()), ..Self::default() };
         let mut trail = Trail::new(background, program.words);
         shape.walk(|visit, path| {
             let [.., edge] = path else { return };
@@ -88,6 +90,7 @@ impl BackgroundProgram {
                 is_new: edge.earlier.is_none(),
             });
             program.depth = program.depth.max(path.len());
+            program.distinct = program.distinct.max(edge.distinct);
             if let Child::Leaf(value) = child {
                 let (groups, slots) = (program.add_groups(&mut trail, value), program.add_slots(path, layout, output));
                 program.steps.push(Step::Leaf { places: edge.distinct as u32, groups, slots });

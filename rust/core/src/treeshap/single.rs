@@ -12,7 +12,7 @@ use fearless_simd::{f64x4, prelude::*};
 use super::gauss;
 use super::layout::Layout;
 use super::path::{expected_value, points_for};
-use super::shape::{Child, Shape, Visit};
+use super::shape::{Child, Edge, Shape, Visit};
 use crate::vectors::Lanes;
 
 const POINTS: usize = 4;
@@ -53,25 +53,31 @@ pub struct Node {
 
 impl SingleProgram {
     pub fn compile(shape: &Shape, layout: &Layout, output: usize) -> Self {
-        let (mut forks, mut distinct) = (Vec::with_capacity(shape.forks.len()), 0);
-        let mut reaches = vec![[0.0; 2]; shape.forks.len()];
+        let mut visited = Vec::with_capacity(shape.forks.len());
         shape.walk(|visit, path| {
-            let (Visit::Enter, [above @ .., edge]) = (visit, path) else { return };
-            let (fork, node_below) =
-                (&shape.forks[edge.fork], |at: usize| (1 + 2 * path[at].fork + path[at].side) as u32);
-            reaches[edge.fork][edge.side] = edge.reach;
-            if edge.side == 0 {
-                forks.push(Fork {
-                    split: fork.split,
-                    slot: layout.key(output, edge.player, edge.player),
-                    node: above.len().checked_sub(1).map_or(0, node_below),
-                    earlier: edge.earlier.map_or(0, node_below),
-                    left_share: fork.left_share,
-                    values: fork.children.map(|child| if let Child::Leaf(value) = child { value } else { 1.0 }),
-                });
-                distinct = distinct.max(edge.distinct);
+            if let (Visit::Enter, [above @ .., edge @ Edge { side: 0, .. }]) = (visit, path) {
+                visited.push((above.len(), *edge, above.last().copied(), edge.earlier.map(|at| path[at])));
             }
         });
+        // Level by level, so that a fork seldom waits for the one just before it.
+        visited.sort_by_key(|&(depth, ..)| depth);
+        let mut position = vec![0; visited.len()];
+        visited.iter().enumerate().for_each(|(at, (_, edge, ..))| position[edge.fork] = at);
+        let node_below = |edge: Option<Edge>| edge.map_or(0, |edge| 1 + 2 * position[edge.fork] + edge.side) as u32;
+        let (mut forks, mut reaches, mut distinct) = (Vec::with_capacity(visited.len()), Vec::new(), 0);
+        for (_, edge, parent, earlier) in visited {
+            let fork = &shape.forks[edge.fork];
+            forks.push(Fork {
+                split: fork.split,
+                slot: layout.key(output, edge.player, edge.player),
+                node: node_below(parent),
+                earlier: node_below(earlier),
+                left_share: fork.left_share,
+                values: fork.children.map(|child| if let Child::Leaf(value) = child { value } else { 1.0 }),
+            });
+            reaches.push([0, 1].map(|side| earlier.map_or(1.0, |earlier| earlier.reach) * fork.share(side)));
+            distinct = distinct.max(edge.distinct);
+        }
         let rule = gauss::rule(points_for(distinct).next_multiple_of(POINTS)).as_chunks::<POINTS>().0;
         let pass = |points: &[(f64, f64); POINTS]| Pass {
             t: points.map(|(t, _)| t),

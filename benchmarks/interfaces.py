@@ -29,9 +29,9 @@ STREAM = "from ferroshap.cli import main; main(); print(megabytes('VmHWM'))"
 def jobs(model: Any, X: pd.DataFrame, folder: Path, spark: Any, uri: str) -> dict[str, Callable[[], Any]]:
     explainer = ferroshap.Explainer(model)
     result, saved = explainer(X), folder / "saved.parquet"
-    X.to_parquet(folder / "rows.parquet", row_group_size=len(X) // 4)
+    X.to_parquet(folder / f"{len(X)}.parquet", row_group_size=len(X) // 4)
     X.to_csv(folder / "rows.csv", index=False)
-    frame = spark.read.parquet(str(folder / "rows.parquet")).repartition(os.cpu_count()).cache()
+    frame = spark.read.parquet(str(folder / f"{len(X)}.parquet")).repartition(os.cpu_count()).cache()
     frame.count()
 
     def command(data: str) -> None:
@@ -57,7 +57,7 @@ def jobs(model: Any, X: pd.DataFrame, folder: Path, spark: Any, uri: str) -> dic
         "`evaluate` (100,000 rows at most)": lambda: in_run(
             lambda: mlflow.models.evaluate(uri, X, model_type="explain", evaluators="ferroshap")
         ),
-        "Command line, Parquet": lambda: command("rows.parquet"),
+        "Command line, Parquet": lambda: command(f"{len(X)}.parquet"),
         "Command line, CSV": lambda: command("rows.csv"),
         "Spark": lambda: consume(ferroshap.spark.explain(explainer, frame)),
     }

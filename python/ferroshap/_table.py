@@ -49,7 +49,9 @@ class Table:
         """The columns' names as text, if it has any."""
         if self.kind != "frame":
             return None
-        names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in self.cells.columns]
+        names = [
+            " ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in self.cells.columns.tolist()
+        ]
         if len(set(names)) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise InputError(f"column names must be unique, but these repeat: {listing(repeated)}")

@@ -91,7 +91,7 @@ def distinct_labels(column: Any) -> tuple[Array, Any]:
     import pandas as pd
 
     positions, labels = pd.factorize(column)
-    return positions, pd.Index(labels.tolist())
+    return positions, pd.Index(labels.astype(object).tolist(), dtype=object)
 
 
 def label_text(label: Any) -> str:

@@ -30,7 +30,7 @@ impl Draws<'_> {
         self.check(source, out.dim())?;
         match out.as_slice_mut() {
             Some([]) => {}
-            Some(cells) => self.fill_rows(source, cells),
+            Some(cells) => dispatch!(Level::new(), _ => self.fill_rows(source, cells)),
             None => dispatch!(Level::new(), _ => self.fill_columns(source, out))?,
         }
         Ok(())
@@ -48,22 +48,29 @@ impl Draws<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn fill_rows<T: Copy>(&self, source: &Source<T>, out: &mut [T]) {
-        let (columns, design) = (source.row.len(), self.design.as_standard_layout());
-        let design = design.as_slice().unwrap_or_default();
-        // For each column, its place and its cell when absent and present.
-        let mut choices: Vec<(usize, [T; 2])> = Vec::with_capacity(columns);
-        for (draw, out) in out.chunks_exact_mut(self.design.nrows() * columns).enumerate() {
-            let (places, background) = (self.places.row(draw), source.background.row(self.backgrounds[draw] as usize));
-            choices.clear();
-            choices.extend(
-                (0..columns)
-                    .map(|at| (places[source.player_of[at] as usize] as usize, [background[at], source.row[at]])),
-            );
-            for (out, coalition) in out.chunks_exact_mut(columns).zip(design.chunks_exact(self.design.ncols())) {
-                out.iter_mut()
-                    .zip(&choices)
-                    .for_each(|(cell, (place, choice))| *cell = choice[usize::from(coalition[*place])]);
+        let (columns, (coalitions, width)) = (source.row.len(), self.design.dim());
+        // For each 64 coalitions and each place, those that hold it.
+        let mut holders = vec![0_u64; coalitions.div_ceil(64) * width];
+        for (at, coalition) in self.design.outer_iter().enumerate() {
+            let words = holders[at / 64 * width..].iter_mut();
+            words.zip(coalition).for_each(|(word, &holds)| *word |= u64::from(holds) << (at % 64));
+        }
+        let (mut words, mut background) = (vec![0; columns], source.row.to_vec());
+        for (draw, out) in out.chunks_exact_mut(coalitions * columns).enumerate() {
+            let (places, other) = (self.places.row(draw), source.background.row(self.backgrounds[draw] as usize));
+            background.iter_mut().zip(other).for_each(|(cell, &other)| *cell = other);
+            for (out, holders) in out.chunks_mut(64 * columns).zip(holders.chunks_exact(width)) {
+                words
+                    .iter_mut()
+                    .zip(source.player_of)
+                    .for_each(|(word, &player)| *word = holders[places[player as usize] as usize]);
+                for (bit, out) in out.chunks_exact_mut(columns).enumerate() {
+                    for (((cell, word), &own), &other) in out.iter_mut().zip(&words).zip(source.row).zip(&background) {
+                        *cell = select_unpredictable(word >> bit & 1 == 1, own, other);
+                    }
+                }
             }
         }
     }

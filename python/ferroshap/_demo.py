@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from pathlib import Path
 
 import ferroshap
@@ -31,7 +32,8 @@ def run_demo(folder: Path) -> tuple[ferroshap.Explanation, str]:
     table = load_breast_cancer(as_frame=True).frame
     train, test = train_test_split(table, test_size=0.4, random_state=0)
     model = RandomForestClassifier(200, random_state=0).fit(train.drop(columns="target"), train["target"])
-    with mlflow.start_run() as run:
+    with mlflow.start_run() as run, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="mlflow|sklearn")
         logged = mlflow.sklearn.log_model(
             model, "model", serialization_format="cloudpickle", pip_requirements=["scikit-learn"]
         )

@@ -48,6 +48,11 @@ class Game:
         """What the values must add up to."""
         return self.full - self.weights @ self.empty
 
+    @property
+    def is_active(self) -> Flags:
+        """A column: whether each player differs from any background row."""
+        return np.reshape(self.differs.any(axis=0), (-1, 1))
+
     def against_all(self, design: Flags, places: Array) -> Draws:
         """The same coalitions against every background row."""
         backgrounds = np.arange(len(self.weights), dtype=np.uint32)

@@ -43,6 +43,6 @@ def _least_squares(players: int, pairs: int) -> Rule:
     centred = design.centred
     weighted = centred.T * design.weights
     # Centred rows say nothing about the sum, so a constant term pins it at zero.
-    matrix = np.linalg.solve(weighted @ centred + 1 / players, weighted)
+    matrix = np.asarray(np.linalg.solve(weighted @ centred + 1 / players, weighted), float)
     kept = np.maximum(1 - np.einsum("kj,jk->k", centred, matrix), 0.02)
     return Rule(design, matrix, lambda y: (y - y @ matrix.T @ centred.T) / kept)

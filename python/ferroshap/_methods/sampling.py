@@ -33,6 +33,6 @@ class Sampling(Estimator):
         by_round = gains.reshape(rounds, players, -1)
         values, variances = by_round.mean(axis=0), by_round.var(axis=0, ddof=1) / rounds
         # The features are estimated apart, so the least certain take up most of what the sum lacks.
-        doubts = variances + 1e-300 * game.differs.any(axis=0)[:, None]
+        doubts = variances + 1e-300 * game.is_active
         blame = doubts / np.maximum(doubts.sum(axis=0), 1e-300)
         return Estimate(values + blame * (game.total - values.sum(axis=0)), variances * (1 - blame))

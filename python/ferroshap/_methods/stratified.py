@@ -77,8 +77,7 @@ class Stratified(Estimator):
         miss = game.weights @ game.empty - game.empty[rows].mean(axis=0)
         # Slopes add up to -1, so that the values reach the total. The ridge keeps a flat sample from setting them.
         ridge = miss**2 + 1e-300
-        is_active = game.differs.any(axis=0)[:, None]
-        even = is_active / max(1, int(is_active.sum()))
+        even = game.is_active / max(1, int(game.is_active.sum()))
         slopes = (np.einsum("bjo,bo->jo", spread, starts) - ridge * even) / ((starts**2).sum(axis=0) + ridge)
         between = ((spread - slopes * starts[:, None]) ** 2).sum(axis=0) / (count - 2)
         certain = min(1.0, count * game.weights.min())

@@ -20,8 +20,7 @@ class ExplainerModel(mlflow.pyfunc.PythonModel):
     def __init__(self, explainer: Explainer) -> None:
         self.explainer = explainer
 
-    # MLflow would turn annotations into a check of the input.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """A row for each input row: `shap_<feature>` and `base_value`, with `/<output>` if there are several."""
         if isinstance(model_input, pd.DataFrame):
             model_input = model_input[self.explainer.columns_among(model_input.columns)]

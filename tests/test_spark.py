@@ -1,6 +1,4 @@
-import os
 import shutil
-import sys
 
 import mlflow
 import numpy as np
@@ -23,7 +21,6 @@ pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
-    os.environ["PYSPARK_PYTHON"] = sys.executable
     settings = {"driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1", "ui.enabled": "false"}
     settings["sql.warehouse.dir"] = str(tmp_path_factory.mktemp("spark"))
     session = (

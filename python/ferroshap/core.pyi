@@ -65,6 +65,10 @@ class Ensemble:
         """JSON with what the model's file says of names, labels, classes and the link."""
 
     @property
+    def magnitude(self) -> float:
+        """A bound on any partial sum of the intercept and constant leaves."""
+
+    @property
     def has_linear_leaves(self) -> bool: ...
     @property
     def has_combinations(self) -> bool:

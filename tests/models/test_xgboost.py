@@ -172,3 +172,11 @@ def test_a_library_that_disagrees_is_an_error(boosted, monkeypatch):
     monkeypatch.setattr(xgb.Booster, "inplace_predict", lambda _, rows, **__: np.zeros(len(rows)))
     with pytest.raises(ModelError, match="its library predicts"):
         ferroshap.explain(*boosted)
+
+
+def test_large_leaves_that_cancel_raise_no_false_alarm():
+    X, y = numeric(rows=3000)
+    model = xgb.XGBRegressor(n_estimators=60, base_score=0, n_jobs=1).fit(X, 1e6 * y)
+    row = X[np.abs(model.predict(X)).argmin()]
+    result = ferroshap.explain(model, row)
+    assert result.values.sum() + result.base_values == pytest.approx(model.predict([row])[0], abs=5)

@@ -14,7 +14,7 @@ from ferroshap.errors import InputError, ModelError
 
 CHECKED_ROWS = 8
 #: Libraries that add up leaves in float32 are this far from the exact sum.
-CHECK_TOLERANCE = 1e-4
+CHECK_TOLERANCE = 2e-5
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,8 @@ class Model:
             matrix = self.encode(table)
             ours = self.margins(matrix)
             theirs = np.asarray(predict(table, matrix), dtype=float)
-            scale = max(1e-30, np.abs(ours).max(), np.abs(ours - self.margins_at_rest()).max())
-            if (
-                theirs.size != ours.size
-                or not np.abs(ours - theirs.reshape(ours.shape)).max() <= CHECK_TOLERANCE * scale + 1e-6
-            ):
+            allowed = CHECK_TOLERANCE * (np.abs(ours).max() + self._magnitude(matrix))
+            if theirs.size != ours.size or not np.abs(ours - theirs.reshape(ours.shape)).max() <= allowed:
                 raise ModelError(
                     f"ferroshap reads this model as predicting {ours.ravel()[:3]}, but its library predicts "
                     f"{theirs.ravel()[:3]}. This release of the library may store models in a new way; "
@@ -125,9 +122,12 @@ class Model:
 
         self.check = check
 
-    def margins_at_rest(self) -> Floats:
-        """The intercepts, whose size also sets how much a library's sum is rounded."""
-        return self.engine.intercepts if isinstance(self.engine, Linear) else np.array(getattr(self.engine, "base", 0))
+    def _magnitude(self, matrix: Any) -> float:
+        """The size of a prediction's terms, which sets its rounding even where they cancel."""
+        if isinstance(self.engine, Linear):
+            return float((abs(matrix) @ np.abs(self.engine.coefficients) + np.abs(self.engine.intercepts)).max())
+        assert isinstance(self.engine, core.Ensemble)
+        return self.engine.magnitude
 
 
 def from_ensemble(ensemble: core.Ensemble) -> tuple[Model, dict[str, Any]]:

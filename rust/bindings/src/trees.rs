@@ -95,6 +95,11 @@ impl Ensemble {
     }
 
     #[getter]
+    fn magnitude(&self) -> f64 {
+        self.inner.magnitude()
+    }
+
+    #[getter]
     fn has_linear_leaves(&self) -> bool {
         self.inner.has_linear_leaves()
     }

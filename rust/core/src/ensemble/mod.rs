@@ -146,6 +146,12 @@ impl Ensemble {
         self.parts.derived.get((column as usize).checked_sub(self.columns())?)
     }
 
+    /// A bound on any partial sum of the intercept and constant leaves.
+    pub fn magnitude(&self) -> f64 {
+        let largest = |values: &[f64]| values.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
+        largest(self.base()) + self.trees().iter().map(|tree| largest(&tree.values)).sum::<f64>()
+    }
+
     pub fn has_linear_leaves(&self) -> bool {
         self.trees().iter().any(|tree| !tree.linear.is_empty())
     }

@@ -11,7 +11,8 @@ from sklearn.preprocessing import OneHotEncoder
 from support import total
 
 import ferroshap
-from ferroshap import _data_files, cli
+from ferroshap import cli
+from ferroshap.cli import _data_files
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ from importlib import import_module
 from types import ModuleType
 
 from ferroshap import core
-from ferroshap._background import summarize
-from ferroshap._explainer import Explainer, explain
-from ferroshap._explanation import Explanation
-from ferroshap._games import shapley
-from ferroshap._sequences import average_event, explain_sequence, explain_sequences
-from ferroshap._storage import load, save_batches
+from ferroshap._api.explainer import Explainer, explain
+from ferroshap._api.games import shapley
+from ferroshap._api.sequences import average_event, explain_sequence, explain_sequences
+from ferroshap._data.background import summarize
+from ferroshap._result.record import Explanation
+from ferroshap._result.storage import load, save_batches
 from ferroshap.errors import FerroshapError
 
 __version__ = core.__version__

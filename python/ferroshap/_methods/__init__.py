@@ -1,14 +1,14 @@
 """Chooses how to explain a model."""
 
 from ferroshap import core
-from ferroshap._background import Background
+from ferroshap._data.background import Background
+from ferroshap._data.players import Players
 from ferroshap._methods.linear import LinearMethod
 from ferroshap._methods.method import Method
+from ferroshap._methods.options import Options
 from ferroshap._methods.sampled import SampledMethod
 from ferroshap._methods.tree import TreeMethod
-from ferroshap._models.model import Linear, Model
-from ferroshap._options import Options
-from ferroshap._players import Players
+from ferroshap._model.model import Linear, Model
 from ferroshap.errors import UnsupportedError
 
 __all__ = ["Method", "check", "choose", "is_linear", "is_tree_shap"]

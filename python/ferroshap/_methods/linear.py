@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ferroshap._memory import result_array
+from ferroshap._data.table import Table
+from ferroshap._methods.memory import result_array
 from ferroshap._methods.method import Attribution, Method
-from ferroshap._models.model import Linear
-from ferroshap._progress import Progress
-from ferroshap._table import Table
+from ferroshap._methods.progress import Progress
+from ferroshap._model.model import Linear
 
 CACHED_CELLS = 1 << 20
 

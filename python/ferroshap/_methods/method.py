@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ferroshap._background import Background
-from ferroshap._models import Model
-from ferroshap._options import Options
-from ferroshap._players import Players
-from ferroshap._progress import Progress
-from ferroshap._table import Table
+from ferroshap._data.background import Background
+from ferroshap._data.players import Players
+from ferroshap._data.table import Table
+from ferroshap._methods.options import Options
+from ferroshap._methods.progress import Progress
+from ferroshap._model.model import Model
 from ferroshap._types import Floats
 
 #: Rows are converted this many cells at a time, which bounds the memory that copies take.

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from ferroshap import core
-from ferroshap._memory import result_array
-from ferroshap._methods import stratified
-from ferroshap._methods.driver import Requests, drive
-from ferroshap._methods.estimator import Estimate, Estimating, Estimator, Game
-from ferroshap._methods.exact import Exact
-from ferroshap._methods.kernel import Kernel
-from ferroshap._methods.masker import Masker
+from ferroshap._data.masker import Masker
+from ferroshap._data.table import Table
+from ferroshap._methods.estimators import stratified
+from ferroshap._methods.estimators.driver import Requests, drive
+from ferroshap._methods.estimators.estimator import Estimate, Estimating, Estimator, Game
+from ferroshap._methods.estimators.exact import Exact
+from ferroshap._methods.estimators.kernel import Kernel
+from ferroshap._methods.estimators.permutation import Permutation
+from ferroshap._methods.estimators.sampling import Sampling
+from ferroshap._methods.memory import result_array
 from ferroshap._methods.method import Attribution, Method
-from ferroshap._methods.permutation import Permutation
-from ferroshap._methods.sampling import Sampling
-from ferroshap._progress import Progress
-from ferroshap._table import Table
+from ferroshap._methods.progress import Progress
 from ferroshap._types import Floats
 from ferroshap.errors import InputError, LimitError, ModelError, UnsupportedError
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from ferroshap import core
-from ferroshap._memory import result_array
+from ferroshap._data.table import Table
+from ferroshap._methods.memory import result_array
 from ferroshap._methods.method import Attribution, Method
-from ferroshap._progress import Progress
-from ferroshap._table import Table
+from ferroshap._methods.progress import Progress
 from ferroshap.errors import UnsupportedError
 
 

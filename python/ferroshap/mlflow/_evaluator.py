@@ -12,8 +12,8 @@ import pandas as pd
 from mlflow.models.evaluation import EvaluationResult
 
 from ferroshap import Explainer, Explanation, core
-from ferroshap._options import OPTION_NAMES
-from ferroshap._table import Table
+from ferroshap._data.table import Table
+from ferroshap._methods.options import OPTION_NAMES
 from ferroshap.errors import InputError
 from ferroshap.mlflow._artifacts import FileArtifact
 from ferroshap.mlflow._entry import DEFAULT_NAME, Entry

@@ -12,8 +12,8 @@ import pandas as pd
 from mlflow import MlflowClient
 
 from ferroshap import Explanation, load
-from ferroshap._players import Players
-from ferroshap._table import Table
+from ferroshap._data.players import Players
+from ferroshap._data.table import Table
 from ferroshap.errors import InputError, StorageError, listing
 from ferroshap.mlflow._entry import IMPORTANCE_FILE, LATEST_TAG, VALUES_FILE, tracking
 from ferroshap.plots._comparison import comparison

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import Any
 
-from ferroshap._explanation import Explanation
+from ferroshap._result.record import Explanation
 from ferroshap.plots._one_row import force, waterfall
 from ferroshap.plots._overview import bar, beeswarm, heatmap, interactions, scatter
 from ferroshap.plots._sequence import sequence

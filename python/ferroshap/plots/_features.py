@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ferroshap._explanation import Explanation
-from ferroshap._table import Table
+from ferroshap._data.table import Table
+from ferroshap._result.record import Explanation
 from ferroshap._types import Array, Floats
 
 RANK_BINS = 20

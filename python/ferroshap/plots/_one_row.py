@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ferroshap._explanation import Explanation
+from ferroshap._result.record import Explanation
 from ferroshap._types import Floats
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style

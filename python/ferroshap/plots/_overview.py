@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.cm import ScalarMappable
 
-from ferroshap._explanation import Explanation
+from ferroshap._result.record import Explanation
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style
 from ferroshap.plots._features import Feature, has_value

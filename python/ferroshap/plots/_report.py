@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ferroshap._atomic import replacing
-from ferroshap._explanation import Explanation
+from ferroshap._result.atomic import replacing
+from ferroshap._result.record import Explanation
 from ferroshap._types import Array
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ferroshap._explanation import Explanation
+from ferroshap._result.record import Explanation
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style
 from ferroshap.plots._one_row import waterfall

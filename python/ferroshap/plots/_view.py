@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ferroshap._background import draw_rows
-from ferroshap._explanation import Explanation
+from ferroshap._data.background import draw_rows
+from ferroshap._result.record import Explanation
 from ferroshap._types import Array, Floats
 from ferroshap.errors import InputError
 

@@ -1,0 +1,71 @@
+"""The players of a game: the caller's columns, or groups of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from ferroshap._data.table import Table
+from ferroshap._types import Array
+from ferroshap.errors import InputError
+
+Groups: TypeAlias = Mapping[Any, Iterable[str | int] | str | int]
+
+
+@dataclass(frozen=True)
+class Players:
+    names: list[str]
+    of_column: Array
+    groups: dict[str, list[str]] | None = None
+
+    @classmethod
+    def of(cls, columns: list[str], groups: Groups | None) -> Self:
+        """Each group stands where its first column does, and other columns play alone."""
+        if not groups:
+            return cls(columns, np.arange(len(columns), dtype=np.uint32))
+        group_of = _group_of_column(columns, groups)
+        alone = {name for at, name in enumerate(columns) if at not in group_of}
+        if clashes := alone & set(group_of.values()):
+            raise InputError(f"the group {min(clashes)!r} has the name of a column that is in no group; rename it")
+        numbers: dict[str, int] = {}
+        players = [numbers.setdefault(group_of.get(at, name), len(numbers)) for at, name in enumerate(columns)]
+        members: dict[str, list[str]] = {}
+        for at, group in group_of.items():
+            members.setdefault(group, []).append(columns[at])
+        return cls(list(numbers), np.array(players, dtype=np.uint32), members)
+
+    def data(self, table: Table) -> Any:
+        """A column of data per player. A group of several columns has no one value, so it is missing."""
+        import pandas as pd
+
+        _, first, sizes = np.unique(self.of_column, return_index=True, return_counts=True)
+        index = table.cells.index if table.kind == "frame" else pd.RangeIndex(len(table))
+        columns = zip(self.names, first, sizes, strict=True)
+        return pd.DataFrame(
+            {name: table.column(at).array if size == 1 else np.nan for name, at, size in columns}, index
+        )
+
+
+def positions_of(given: Iterable[str | int] | str | int, names: list[str], what: str) -> list[int]:
+    """Whole numbers are positions, unless the columns are named by numbers."""
+    position = {name: at for at, name in enumerate(names)}
+    are_numbered = any(name.isdigit() for name in names)
+    positions = []
+    for member in [given] if isinstance(given, str | int | np.integer) else given:
+        is_position = np.issubdtype(type(member), np.integer) and not are_numbered and 0 <= int(member) < len(names)
+        if not is_position and str(member) not in position:
+            raise InputError(f"{what} names {member!r}, which is not a column")
+        positions.append(int(member) if is_position else position[str(member)])
+    return positions
+
+
+def _group_of_column(columns: list[str], groups: Groups) -> dict[int, str]:
+    group_of: dict[int, str] = {}
+    for group, given in groups.items():
+        if not (members := positions_of(given, columns, f"the group {group!r}")):
+            raise InputError(f"the group {group!r} has no columns")
+        for at in members:
+            if group_of.setdefault(at, str(group)) != str(group):
+                raise InputError(f"groups must not overlap, but {columns[at]!r} is in {group_of[at]!r} and {group!r}")
+    return group_of

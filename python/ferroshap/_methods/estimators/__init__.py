@@ -1,0 +1,1 @@
+"""Estimators of Shapley values that know a game only by the worth of its coalitions."""

@@ -1,0 +1,1 @@
+"""The one description that every model is loaded into."""

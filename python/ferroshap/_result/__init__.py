@@ -1,0 +1,1 @@
+"""Explained values, and their file."""

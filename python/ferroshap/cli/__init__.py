@@ -1,0 +1,5 @@
+"""The `ferroshap` command."""
+
+from ferroshap.cli._commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,159 @@
+"""The `ferroshap` command."""
+
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+import ferroshap
+from ferroshap._methods.options import METHODS, OUTPUTS
+from ferroshap._methods.progress import Progress
+from ferroshap.errors import FerroshapError, InputError, LabelWarning, StorageError
+
+FILE = click.Path(path_type=Path)
+TOP_FEATURES = 10
+
+
+@click.group()
+@click.version_option(ferroshap.__version__)
+def commands() -> None:
+    """Fast, exact SHAP explanations."""
+
+
+def main() -> None:
+    """Run a command. Any error is one line and a non-zero exit."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", LabelWarning)
+            commands(standalone_mode=False)
+    except click.Abort:
+        sys.exit(130)
+    except click.ClickException as error:
+        click.echo(error.format_message() if len(sys.argv) == 1 else f"error: {error.format_message()}", err=True)
+        sys.exit(error.exit_code)
+    except Exception as error:  # A model's own code may fail in any way.
+        kind = "" if isinstance(error, FerroshapError | LabelWarning) else f"{type(error).__name__}: "
+        sys.exit(f"error: {kind}{_printable(str(error))}")
+
+
+@commands.command()
+@click.argument("model")
+@click.argument("data", type=FILE)
+@click.option("-o", "--out", type=FILE, required=True, help="The Parquet file to write.")
+@click.option("--background", type=FILE, help="Rows that stand in for absent features, as CSV or Parquet.")
+@click.option("--report", type=FILE, help="Also write an interactive HTML report.")
+@click.option("--log", is_flag=True, help="Also log to a new MLflow run, at MLFLOW_TRACKING_URI.")
+@click.option("--run-id", help="Log to this MLflow run.")
+@click.option("--log-feature-values", is_flag=True, help="Upload the data's rows to MLflow as well.")
+@click.option("--method", type=click.Choice(METHODS), default="auto")
+@click.option("--output", type=click.Choice(OUTPUTS), default="auto", help="Which of the model's outputs to explain.")
+@click.option("--budget", type=int, help="Model rows that a sampled method may spend on each row.")
+@click.option("--tolerance", type=float, help="Stop sampling at this share of the values' range.")
+@click.option("--seed", type=int, default=0)
+@click.option("--n-jobs", type=int, help="Threads to use. All cores by default.")
+def explain(
+    model: str,
+    data: Path,
+    out: Path,
+    background: Path | None,
+    report: Path | None,
+    log: bool,
+    run_id: str | None,
+    log_feature_values: bool,
+    **options: Any,
+) -> None:
+    """Explain the rows of DATA, a CSV or Parquet file, under MODEL, a model file or an MLflow URI."""
+    import pandas as pd
+
+    from ferroshap.cli._data_files import open_data
+
+    _check_targets([out, *filter(None, [report])], [Path(model), data, *filter(None, [background])])
+    source, names, dtypes = _load_model(model)
+    explainer = ferroshap.Explainer(source, **options)
+    names = names or explainer.feature_names
+
+    def ordered(batches: Iterable[Any]) -> Iterator[Any]:
+        return (batch[names] if names else batch for batch in batches)
+
+    if background:
+        explainer = ferroshap.Explainer(
+            source, pd.concat(ordered(open_data(background, names, dtypes).batches)), **options
+        )
+    file = open_data(data, names, dtypes)
+    if not file.rows:
+        raise InputError(f"{data} has no rows")
+    summary = _Summary()
+    # Files are drafted beside their targets, and appear only once everything has worked.
+    with TemporaryDirectory(dir=out.parent) as drafts, TemporaryDirectory(dir=(report or out).parent) as report_drafts:
+        ferroshap.save_batches(summary.watch(explainer.batches(ordered(file.batches)), file.rows), Path(drafts, "out"))
+        result = ferroshap.load(Path(drafts, "out")) if report or log or run_id else None
+        if result and report:
+            result.report(Path(report_drafts, "report"))
+        if result and (log or run_id):
+            ferroshap.mlflow.log_explanation(result, run_id=run_id, log_feature_values=log_feature_values)
+        if report:
+            Path(report_drafts, "report").replace(report)
+        Path(drafts, "out").replace(out)
+    click.echo(f"Explained {file.rows:,} rows ({summary.how}).")
+    _print_top(summary.totals / file.rows)
+
+
+@commands.command()
+@click.option("--folder", type=FILE, default="ferroshap-demo", show_default=True, help="Where the MLflow store goes.")
+def demo(folder: Path) -> None:
+    """Train a model on real data, evaluate it into a local MLflow store, and print the top features."""
+    from ferroshap.cli._demo import run_demo
+
+    result, store = run_demo(folder)
+    click.echo(f"Explained {len(result):,} tumour diagnoses by a random forest ({result.method} method).")
+    _print_top(result.importance())
+    beside = Path(sys.executable).with_name("mlflow")
+    click.echo("\nTo see the plots and the report, run this and open the run's artifacts:")
+    click.echo(f'  {beside if beside.exists() else "mlflow"} ui --backend-store-uri "{store}"')
+
+
+class _Summary:
+    """Gathers what is printed at the end, as batches go by."""
+
+    totals: Any = 0
+    how = ""
+
+    def watch(self, results: Iterable[ferroshap.Explanation], rows: int) -> Iterator[ferroshap.Explanation]:
+        with Progress(rows, None) as progress:
+            for result in results:
+                self.totals = result.importance() * len(result) + self.totals
+                self.how = ", ".join(f"{name}: {fact}" for name, fact in result.provenance.items())
+                yield result
+                progress.reach(result.row_positions[-1] + 1)
+
+
+def _check_targets(targets: list[Path], inputs: list[Path]) -> None:
+    for at, target in enumerate(targets):
+        if target.resolve() in [path.resolve() for path in inputs + targets[:at]]:
+            raise InputError(f"{target} is also an input or another output; choose another name")
+        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+            raise StorageError(f"cannot write {target}: its folder does not exist, or it is not a regular file")
+
+
+def _load_model(model: str) -> tuple[Any, list[str] | None, dict[str, Any]]:
+    """What to explain, with the names and dtypes of its signature if it has one."""
+    if not (re.match(r"[a-z][\w+-]+:/", model) or Path(model, "MLmodel").is_file()):
+        return model, None, {}
+    logged = ferroshap.mlflow.LoggedModel.of(model)
+    return logged.model, logged.columns or None, logged.dtypes()
+
+
+def _print_top(importance: Any) -> None:
+    click.echo("Mean |SHAP value|:")
+    for name, value in importance.nlargest(TOP_FEATURES).items():
+        click.echo(f"{value:>12.4g}  {_printable(name)}")
+
+
+def _printable(text: str) -> str:
+    """On one line, and with no control characters for a terminal to act on."""
+    return "".join(letter if letter.isprintable() else "?" for letter in " ".join(text.split()))

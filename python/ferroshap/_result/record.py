@@ -35,7 +35,11 @@ class Explanation:
     output_names: list[str]
     method: str
     output: str
+    #: What the values are measured in, such as "log-odds" or "probability".
+    units: str = "output"
     data: Any = None
+    #: The rows' labels, if the caller's table has any.
+    row_labels: Any = None
     partner_names: list[str] | None = None
     #: The standard errors of a sampled method.
     errors: Floats | None = None

@@ -135,3 +135,8 @@ ferroshap.save_batches(batches(), sys.argv[1])
     else:
         assert "StorageError: cannot write" in ended.stderr
         assert list(tmp_path.iterdir()) == [path]
+
+
+def test_plots_load_on_first_use():
+    script = "import sys, ferroshap; assert 'matplotlib' not in sys.modules; ferroshap.plots.bar"
+    subprocess.run([sys.executable, "-c", script], check=True)

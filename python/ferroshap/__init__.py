@@ -5,11 +5,11 @@ from types import ModuleType
 
 from ferroshap import core
 from ferroshap._api.explainer import Explainer, explain
+from ferroshap._api.explanation import Explanation, load
 from ferroshap._api.games import shapley
 from ferroshap._api.sequences import average_event, explain_sequence, explain_sequences
 from ferroshap._data.background import summarize
-from ferroshap._result.record import Explanation
-from ferroshap._result.storage import load, save_batches
+from ferroshap._result.storage import save_batches
 from ferroshap.errors import FerroshapError
 
 __version__ = core.__version__
@@ -30,7 +30,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Import the integrations on first use, since their libraries take seconds to load."""
-    if name in ("mlflow", "spark"):
+    """Import the plots and the integrations on first use, since their libraries take seconds to load."""
+    if name in ("mlflow", "plots", "spark"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

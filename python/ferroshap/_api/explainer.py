@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ferroshap import _loaders, _methods
+from ferroshap._api.explanation import Explanation
 from ferroshap._data.background import DRAWN_ROWS, Background
 from ferroshap._data.players import Players, positions_of
 from ferroshap._data.table import Table, is_one_row
 from ferroshap._methods.options import Options
 from ferroshap._methods.progress import Progress
-from ferroshap._result.record import Explanation
 from ferroshap.errors import InputError
 
 
@@ -140,6 +140,7 @@ class Explainer:
             base_values=found.base[None].repeat(rows, axis=0)[:, last],
             axes=("row", "feature") + ("partner",) * pairs + ("output",) * (outputs > 1),
             data=table.cells if isinstance(data, list | tuple) else data,
+            row_labels=table.cells.index if hasattr(X, "iloc") else None,
             feature_names=list(names),
             partner_names=list(names) if pairs else None,
             output_names=self._model.name_outputs(outputs),

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ferroshap._api.explainer import explain
-from ferroshap._result.record import Explanation
+from ferroshap._api.explanation import Explanation
 from ferroshap._types import Array
 from ferroshap.errors import InputError, ModelError, UnsupportedError, listing
 
@@ -53,7 +53,7 @@ def shapley(
     import pandas as pd
 
     everyone, nobody = (pd.DataFrame([[flag] * len(names)], columns=names) for flag in (True, False))
-    return replace(explain(predict, everyone, nobody, method=method, **options)[0], data=None)
+    return replace(explain(predict, everyone, nobody, method=method, **options)[0], data=None, row_labels=None)
 
 
 def _lookup(game: Mapping[Any, float]) -> tuple[Callable[[Coalition], float], list[Any]]:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ferroshap._api.explainer import explain
+from ferroshap._api.explanation import Explanation
 from ferroshap._data.table import Table
 from ferroshap._loaders.black_box import checked_prediction
 from ferroshap._model.encoding import holds_labels, numbers
-from ferroshap._result.record import AXES, Explanation
 from ferroshap._types import Array
 from ferroshap.errors import InputError
 
@@ -113,10 +113,11 @@ def explain_sequences(
         values=values,
         errors=errors if errors.any() else None,
         base_values=np.array([result.base_values for result in results]),
-        axes=(AXES[0], *results[0].axes),
+        axes=("row", *results[0].axes),
         feature_names=[_name(cell) for cell in cells],
         cells=cells,
         positions=None,
+        row_labels=None,
         method=" and ".join(sorted({result.method for result in results})),
         budget=max(result.budget or 0 for result in results),
     )

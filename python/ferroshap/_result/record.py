@@ -1,27 +1,20 @@
-"""The result of explaining."""
+"""Explained values as a plain record, which plots and storage read."""
 
-from __future__ import annotations
-
-import html
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
 from ferroshap._data.table import Table
 from ferroshap._types import Array, Floats
-from ferroshap.errors import SelectionError, UnsupportedError
-
-if TYPE_CHECKING:
-    from ferroshap.plots import Plots
+from ferroshap.errors import SelectionError
 
 AXES = ("row", "feature", "partner", "output")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Explanation:
+class Record:
     """Shapley values, and how they were computed. Base plus the sum of values is the explained output.
 
     `axes` names the axes of `values`, among "row", "feature", "partner" (the second feature of an
@@ -76,20 +69,13 @@ class Explanation:
         facts |= {"budget": self.budget, "seed": self.seed, "notes": " ".join(self.notes) or None}
         return {name: str(fact) for name, fact in facts.items() if fact is not None}
 
-    @property
-    def plot(self) -> Plots:
-        """Pictures: `result.plot.bar()`, `beeswarm()`, `waterfall()` and more."""
-        from ferroshap.plots import Plots
-
-        return Plots(self)
-
     def __len__(self) -> int:
         return len(self.values)
 
-    def __iter__(self) -> Iterator[Explanation]:
+    def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Explanation:
+    def __getitem__(self, key: Any) -> Self:
         """Select along each axis by position, slice, mask, name or list."""
         keys = list(key) if isinstance(key, tuple) else [key]
         for at in [at for at, key in enumerate(keys) if key is Ellipsis][:1]:
@@ -105,7 +91,7 @@ class Explanation:
             selected = selected._take(axis, index if isinstance(index, slice) else np.atleast_1d(index))
         return selected.without_axes(dropped)
 
-    def with_all_axes(self) -> Explanation:
+    def with_all_axes(self) -> Self:
         """The same numbers, with values shaped (rows, features, partners, outputs) and 2-D data."""
         spread = tuple(slice(None) if axis in self.axes else None for axis in AXES)
         data = self.data
@@ -128,7 +114,7 @@ class Explanation:
             data=data,
         )
 
-    def without_axes(self, dropped: set[str]) -> Explanation:
+    def without_axes(self, dropped: set[str]) -> Self:
         """Undo `with_all_axes` for some axes, which must have length one."""
         first = tuple(0 if axis in dropped else slice(None) for axis in AXES)
         data = self.data
@@ -167,7 +153,7 @@ class Explanation:
         except IndexError as error:
             raise SelectionError(f"cannot select from {length} {axis}s: {error}") from None
 
-    def _take(self, axis: str, index: slice | Array) -> Explanation:
+    def _take(self, axis: str, index: slice | Array) -> Self:
         along = (slice(None),) * AXES.index(axis) + (index,)
         changes: dict[str, Any] = {
             "values": self.values[along],
@@ -176,6 +162,7 @@ class Explanation:
         table = None if self.data is None else Table.of(self.data)
         if axis == "row":
             changes |= {"base_values": self.base_values[index], "positions": self.row_positions[index]}
+            changes["row_labels"] = None if self.row_labels is None else self.row_labels[index]
             return replace(self, data=None if table is None else table.rows(index).native(), **changes)
         kept = np.arange(self.shape[AXES.index(axis)])[index]
         changes[f"{axis}_names"] = [getattr(self, f"{axis}_names")[at] for at in kept]
@@ -212,51 +199,3 @@ class Explanation:
         index = self.data.index if "row" in self.axes and hasattr(self.data, "iloc") else self.row_positions
         cells = np.reshape(self.values, (len(index), len(columns)))
         return pd.DataFrame(cells, index, columns if len(levels) > 1 else self.feature_names)
-
-    def to_shap(self) -> Any:
-        """A `shap.Explanation`, for shap's own plots."""
-        try:
-            import shap
-        except ImportError:
-            raise UnsupportedError("to_shap() needs shap: pip install shap") from None
-        from ferroshap.plots._features import shap_data
-
-        full = self.with_all_axes()
-        kept = tuple(slice(None) if axis in self.axes else 0 for axis in AXES[:2])
-        numbers, shown = (None if cells is None else cells[kept] for cells in shap_data(full))
-        return shap.Explanation(
-            self.values,
-            base_values=self.base_values,
-            data=numbers,
-            display_data=shown,
-            feature_names=self.feature_names if "feature" in self.axes else self.feature_names[0],
-            output_names=self.output_names if "output" in self.axes else None,
-        )
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write one Parquet file, atomically. `ferroshap.load` reads it."""
-        from ferroshap._result.storage import save_batches
-
-        save_batches([self], path)
-
-    def report(self, path: str | PathLike[str], *, feature_values: bool = True) -> None:
-        """Write a self-contained, interactive HTML report. Without `feature_values` it shows only their ranks."""
-        from ferroshap.plots._report import write_report
-
-        write_report(self, path, feature_values)
-
-    def _summary(self) -> str:
-        sizes = " × ".join(
-            f"{size:,} {axis}{'s' * (size != 1)}" for size, axis in zip(self.shape, self.axes, strict=True)
-        )
-        return f"Explanation of {sizes or 'one value'} ({self.method} method, {self.output} output)"
-
-    def __repr__(self) -> str:
-        top = self.importance().head(5)
-        lines = [f"  {value:>10.4g}  {name}" for name, value in top.items()]
-        return "\n".join([self._summary(), *self.notes, "Mean |value|:", *lines])
-
-    def _repr_html_(self) -> str:
-        facts = "; ".join(f"{name}: {fact}" for name, fact in self.provenance.items())
-        table = self.importance().head(10).to_frame("mean |value|").to_html(float_format="{:.4g}".format)
-        return f"<b>{html.escape(self._summary())}</b><br><small>{html.escape(facts)}</small>{table}"

@@ -11,7 +11,7 @@ import numpy as np
 
 from ferroshap._data.table import Table
 from ferroshap._result.atomic import replacing
-from ferroshap._result.record import AXES, Explanation
+from ferroshap._result.record import AXES, Record
 from ferroshap._types import Floats
 from ferroshap.errors import FerroshapError, FormatError, InputError, StorageError
 
@@ -33,7 +33,7 @@ FACTS = (
 )
 
 
-def save_batches(batches: Iterable[Explanation], path: str | PathLike[str]) -> None:
+def save_batches(batches: Iterable[Record], path: str | PathLike[str]) -> None:
     """Write the results of `Explainer.batches` as one file, holding one batch in memory at a time."""
     import pyarrow.parquet as pq
 
@@ -49,7 +49,7 @@ def save_batches(batches: Iterable[Explanation], path: str | PathLike[str]) -> N
             writer.write_table(_conformed(table, schema))
 
 
-def load(path: str | PathLike[str]) -> Explanation:
+def read_record(path: str | PathLike[str]) -> Record:
     """Read what `Explanation.save` or `save_batches` wrote. Nothing in the file is executed."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -78,7 +78,7 @@ def numbers_column(cells: Floats) -> Any:
     return flat if size == 1 else pa.FixedSizeListArray.from_arrays(flat, size)
 
 
-def _to_arrow(explanation: Explanation) -> Any:
+def _to_arrow(explanation: Record) -> Any:
     import pyarrow as pa
 
     full, names = explanation.with_all_axes(), explanation.feature_names
@@ -146,7 +146,7 @@ def _facts(metadata: dict[bytes, bytes], path: str | PathLike[str]) -> dict[str,
     return facts
 
 
-def _from_arrow(table: Any, facts: dict[str, Any]) -> Explanation:
+def _from_arrow(table: Any, facts: dict[str, Any]) -> Record:
     names, outputs = facts["feature_names"], len(facts["output_names"])
     shape = (len(table), len(facts["partner_names"] or [None]), outputs)
 
@@ -165,7 +165,7 @@ def _from_arrow(table: Any, facts: dict[str, Any]) -> Explanation:
         "notes": tuple(facts["notes"]),
         "cells": facts["cells"] and list(map(tuple, facts["cells"])),
     }
-    full = Explanation(
+    full = Record(
         values=by_feature("shap"),
         errors=by_feature("error") if names and f"error_{names[0]}" in table.column_names else None,
         base_values=numbers("base_value").reshape(len(table), outputs),

@@ -16,7 +16,7 @@ from ferroshap._data.players import Players
 from ferroshap._data.table import Table
 from ferroshap.errors import InputError, StorageError, listing
 from ferroshap.mlflow._entry import IMPORTANCE_FILE, LATEST_TAG, VALUES_FILE, tracking
-from ferroshap.plots._comparison import comparison
+from ferroshap.plots import comparison
 
 
 def load_explanation(run_id: str, *, name: str | None = None, data: Any = None) -> Explanation:

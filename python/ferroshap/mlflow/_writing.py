@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ferroshap import Explanation, __version__, plots
 from ferroshap.mlflow._entry import DEFAULT_NAME, IMPORTANCE_FILE, VALUES_FILE, Entry, tracking
-from ferroshap.plots._style import size_for
+from ferroshap.plots import size_for
 
 PICTURED_FEATURES = 15
 

@@ -4,18 +4,32 @@ from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import Any
 
-from ferroshap._result.record import Explanation
+from ferroshap._result.record import Record
+from ferroshap.plots._comparison import comparison
 from ferroshap.plots._one_row import force, waterfall
 from ferroshap.plots._overview import bar, beeswarm, heatmap, interactions, scatter
 from ferroshap.plots._sequence import sequence
+from ferroshap.plots._style import size_for
 
-__all__ = ["Plots", "bar", "beeswarm", "force", "heatmap", "interactions", "scatter", "sequence", "waterfall"]
+__all__ = [
+    "Plots",
+    "bar",
+    "beeswarm",
+    "comparison",
+    "force",
+    "heatmap",
+    "interactions",
+    "scatter",
+    "sequence",
+    "size_for",
+    "waterfall",
+]
 
 
 class Plots:
     """This module's pictures, bound to one explanation as `result.plot`."""
 
-    def __init__(self, result: Explanation) -> None:
+    def __init__(self, result: Record) -> None:
         def bound(picture: Callable[..., Any]) -> Callable[..., Any]:
             return update_wrapper(partial(picture, result), picture)
 

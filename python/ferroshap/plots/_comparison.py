@@ -8,7 +8,7 @@ from ferroshap.plots import _style as style
 from ferroshap.plots._style import Axes
 
 
-def comparison(table: Any, top: int, ax: Axes | None) -> Axes:
+def comparison(table: Any, top: int = 15, ax: Axes | None = None) -> Axes:
     """A line for each feature, with a dot for each run."""
     shown = table.head(top)
     ax, lines = style.axes_or_new(ax, style.size_for(len(shown))), np.arange(len(shown))

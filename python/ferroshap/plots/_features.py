@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ferroshap._data.table import Table
-from ferroshap._result.record import Explanation
+from ferroshap._result.record import Record
 from ferroshap._types import Array, Floats
 
 RANK_BINS = 20
@@ -27,7 +27,7 @@ class Feature:
     is_ranked: bool = False
 
     @classmethod
-    def of(cls, result: Explanation, at: int) -> Self:
+    def of(cls, result: Record, at: int) -> Self:
         """`result` has all its axes."""
         if result.data is None:
             return cls(np.full(len(result), np.nan))
@@ -57,12 +57,12 @@ class Feature:
         return f"p{number:.0f}" if self.is_ranked else f"{number:,.0f}" if 1e3 <= abs(number) < 1e9 else f"{number:.4g}"
 
 
-def has_value(result: Explanation, at: int) -> bool:
+def has_value(result: Record, at: int) -> bool:
     """A group of several columns has no one value to show."""
     return result.data is not None and len((result.groups or {}).get(result.feature_names[at], [None])) == 1
 
 
-def anonymised(result: Explanation) -> Explanation:
+def anonymised(result: Record) -> Record:
     """Numbers become binned percentiles, and labels that few rows share are hidden."""
     full = result.with_all_axes()
     if full.data is None or getattr(full.data, "attrs", {}).get(IS_RANKED):
@@ -89,7 +89,7 @@ def _texts(column: Any) -> Any:
     return column.astype(object).map(str, na_action="ignore").astype(object)
 
 
-def shap_data(result: Explanation) -> tuple[Array | None, Array | None]:
+def shap_data(result: Record) -> tuple[Array | None, Array | None]:
     """Numbers for shap's plots to colour by, and the cells to show if some are labels."""
     if result.data is None:
         return None, None

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ferroshap._result.record import Explanation
+from ferroshap._result.record import Record
 from ferroshap._types import Floats
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style
@@ -25,7 +25,7 @@ class _Steps:
     subject: str
 
     @classmethod
-    def of(cls, result: Explanation, row: int | None, top: int, output: str | int | None) -> Self:
+    def of(cls, result: Record, row: int | None, top: int, output: str | int | None) -> Self:
         full = result.with_all_axes()
         if row is None and len(full) > 1:
             raise InputError(f"this picture shows one row of the {len(full):,}; pass row=, or select it with result[0]")
@@ -57,7 +57,7 @@ def _signed(size: float) -> str:
 
 
 def waterfall(
-    result: Explanation,
+    result: Record,
     row: int | None = None,
     *,
     top: int = 12,
@@ -88,7 +88,7 @@ def waterfall(
 
 
 def force(
-    result: Explanation,
+    result: Record,
     row: int | None = None,
     *,
     top: int = 6,

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.cm import ScalarMappable
 
-from ferroshap._result.record import Explanation
+from ferroshap._result.record import Record
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style
 from ferroshap.plots._features import Feature, has_value
@@ -16,7 +16,7 @@ HEATMAP_COLUMNS = 400
 SCATTER_LABELS = 20
 
 
-def bar(result: Explanation, *, top: int = 15, output: str | int | None = None, ax: Axes | None = None) -> Axes:
+def bar(result: Record, *, top: int = 15, output: str | int | None = None, ax: Axes | None = None) -> Axes:
     """Mean absolute values. Several outputs are stacked, and sampled values get 95% error bars."""
     full = result.with_all_axes() if output is None else result.with_all_axes()[..., [output]]
     if not len(full):
@@ -52,7 +52,7 @@ def bar(result: Explanation, *, top: int = 15, output: str | int | None = None, 
     return style.finish(ax)
 
 
-def beeswarm(result: Explanation, *, top: int = 15, output: str | int | None = None, ax: Axes | None = None) -> Axes:
+def beeswarm(result: Record, *, top: int = 15, output: str | int | None = None, ax: Axes | None = None) -> Axes:
     """A dot for each row and feature, coloured by the rank of the feature's value."""
     view = View.of(result, output)
     order = view.leading(top)
@@ -90,7 +90,7 @@ def beeswarm(result: Explanation, *, top: int = 15, output: str | int | None = N
 
 
 def scatter(
-    result: Explanation,
+    result: Record,
     feature: str | int | None = None,
     *,
     color: str | int | None = None,
@@ -162,7 +162,7 @@ def _colour_by(
     return []
 
 
-def heatmap(result: Explanation, *, top: int = 15, output: str | int | None = None, ax: Axes | None = None) -> Axes:
+def heatmap(result: Record, *, top: int = 15, output: str | int | None = None, ax: Axes | None = None) -> Axes:
     """Every row's values, from the lowest prediction to the highest. Many rows are averaged in bins."""
     view = View.of(result, output)
     order, totals = view.leading(top), view.values.sum(axis=1) + view.result.base_values[:, 0]
@@ -183,9 +183,7 @@ def heatmap(result: Explanation, *, top: int = 15, output: str | int | None = No
     return style.finish(ax)
 
 
-def interactions(
-    result: Explanation, *, top: int = 10, output: str | int | None = None, ax: Axes | None = None
-) -> Axes:
+def interactions(result: Record, *, top: int = 10, output: str | int | None = None, ax: Axes | None = None) -> Axes:
     """The mean absolute interaction of each pair, both halves together. Main effects are on the diagonal."""
     if result.partner_names != result.feature_names:
         raise InputError("this picture needs the result of Explainer.interactions, with the same features on both axes")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ferroshap._result.atomic import replacing
-from ferroshap._result.record import Explanation
+from ferroshap._result.record import Record
 from ferroshap._types import Array
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style
@@ -23,7 +23,7 @@ MOST_VALUES = 600_000
 LEAST_FEATURES = 20
 
 
-def write_report(result: Explanation, path: str | PathLike[str], feature_values: bool) -> None:
+def write_report(result: Record, path: str | PathLike[str], feature_values: bool) -> None:
     full = result.with_all_axes()
     if not len(full):
         raise InputError("there is no row to report on")
@@ -39,7 +39,7 @@ def _plotly() -> bytes:
     return files("plotly").joinpath("package_data/plotly.min.js").read_bytes()
 
 
-def _payload(full: Explanation, feature_values: bool) -> dict[str, Any]:
+def _payload(full: Record, feature_values: bool) -> dict[str, Any]:
     outputs = len(full.output_names)
     rows = sampled(full, int(np.clip(MOST_VALUES // (outputs * LEAST_FEATURES), 20, MOST_ROWS)))
     order = leading(full, max(LEAST_FEATURES, MOST_VALUES // (outputs * len(rows))))
@@ -69,7 +69,7 @@ def _payload(full: Explanation, feature_values: bool) -> dict[str, Any]:
     }
 
 
-def _feature(result: Explanation, at: int) -> dict[str, Any]:
+def _feature(result: Record, at: int) -> dict[str, Any]:
     feature = Feature.of(result, at)
     return {
         "name": result.feature_names[at],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ferroshap._result.record import Explanation
+from ferroshap._result.record import Record
 from ferroshap.errors import InputError
 from ferroshap.plots import _style as style
 from ferroshap.plots._one_row import waterfall
@@ -14,7 +14,7 @@ MOST_TICKS = 24
 MOST_NUMBERS = 80
 
 
-def sequence(result: Explanation, *, output: str | int | None = None, ax: Axes | None = None) -> Axes:
+def sequence(result: Record, *, output: str | int | None = None, ax: Axes | None = None) -> Axes:
     """Events along time, features by size, or cells as a grid. Many sequences show mean absolute values."""
     if not result.cells:
         raise InputError("this picture needs the result of explain_sequence or explain_sequences")

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ferroshap._data.background import draw_rows
-from ferroshap._result.record import Explanation
+from ferroshap._result.record import Record
 from ferroshap._types import Array, Floats
 from ferroshap.errors import InputError
 
@@ -17,13 +17,13 @@ SWARM_BINS = 100
 class View:
     """One output of an explanation that has all its axes."""
 
-    result: Explanation
+    result: Record
     values: Floats
     #: What the values are values of, for an axis label.
     subject: str
 
     @classmethod
-    def of(cls, result: Explanation, output: str | int | None) -> Self:
+    def of(cls, result: Record, output: str | int | None) -> Self:
         """By default, the output that the features move most."""
         full = result.with_all_axes()
         if not len(full):
@@ -38,7 +38,7 @@ class View:
         return leading(self.result, top)
 
 
-def leading(result: Explanation, top: int) -> Array:
+def leading(result: Record, top: int) -> Array:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     position = {name: at for at, name in enumerate(result.feature_names)}
@@ -51,7 +51,7 @@ def subject(output: str, name: str) -> str:
     return "model output" if name == "output" else f"model output for {name}"
 
 
-def sampled(full: Explanation, rows: int) -> Explanation:
+def sampled(full: Record, rows: int) -> Record:
     """At most this many rows, always the same ones."""
     return full if len(full) <= rows else full[draw_rows(len(full), rows, seed=0)]
 

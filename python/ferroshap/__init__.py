@@ -5,11 +5,10 @@ from types import ModuleType
 
 from ferroshap import core
 from ferroshap._api.explainer import Explainer, explain
-from ferroshap._api.explanation import Explanation, load
+from ferroshap._api.explanation import Explanation, load, save_batches
 from ferroshap._api.games import shapley
 from ferroshap._api.sequences import average_event, explain_sequence, explain_sequences
 from ferroshap._data.background import summarize
-from ferroshap._result.storage import save_batches
 from ferroshap.errors import FerroshapError
 
 __version__ = core.__version__

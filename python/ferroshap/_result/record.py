@@ -7,19 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from ferroshap._data.table import Table
+from ferroshap._result import keys
 from ferroshap._types import Array, Floats
-from ferroshap.errors import SelectionError
+from ferroshap.errors import InputError
 
 AXES = ("row", "feature", "partner", "output")
+EVERYTHING = slice(None)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Record:
-    """Shapley values, and how they were computed. Base plus the sum of values is the explained output.
-
-    `axes` names the axes of `values`, among "row", "feature", "partner" (the second feature of an
-    interaction) and "output". `base_values` has the row and output axes.
-    """
+    """The fields of an `Explanation`, which describes them, and selection along its axes."""
 
     values: Floats
     base_values: Floats
@@ -31,9 +29,12 @@ class Record:
     #: What the values are measured in, such as "log-odds" or "probability".
     units: str = "output"
     data: Any = None
-    #: The rows' labels, if the caller's table has any.
+    #: The rows' labels as a pandas Index, if the caller's table has any.
     row_labels: Any = None
     partner_names: list[str] | None = None
+    #: Those of the axes "feature" and "partner" that hold only some of the features, and so do not add up.
+    #: Interactions of chosen features have both.
+    partial_axes: tuple[str, ...] = ()
     #: The standard errors of a sampled method.
     errors: Floats | None = None
     #: Where the rows stood in the caller's data, unless they are simply its first rows.
@@ -54,148 +55,184 @@ class Record:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of `values`."""
         return np.shape(self.values)
 
     @property
     def row_positions(self) -> Array:
         """Where each row stood in the data that was explained."""
-        return np.arange(len(self) if "row" in self.axes else 1) if self.positions is None else self.positions
+        return np.arange(self._row_count) if self.positions is None else self.positions
+
+    @property
+    def index(self) -> Any:
+        """The rows' labels as a pandas Index, or their positions if the data had no labels."""
+        import pandas as pd
+
+        if self.row_labels is not None:
+            return self.row_labels
+        return pd.RangeIndex(self._row_count) if self.positions is None else pd.Index(self.positions, copy=False)
+
+    @property
+    def predictions(self) -> Floats:
+        """The explained output, which is the base plus the sum of values. It is shaped like `base_values`."""
+        if self.partial_axes:
+            raise InputError(
+                "this result holds only some of the features, so its values do not add up to the predictions; "
+                "take them from a result that has all features"
+            )
+        summed = tuple(at for at, axis in enumerate(self.axes) if axis in ("feature", "partner"))
+        return self.base_values + np.sum(self.values, axis=summed)
 
     @property
     def provenance(self) -> dict[str, str]:
         """How the values were computed, as text."""
-        game = "path-dependent" if self.background_size is None else "interventional"
-        facts = {"method": self.method, "output": self.output, "game": game, "background_size": self.background_size}
-        facts |= {"budget": self.budget, "seed": self.seed, "notes": " ".join(self.notes) or None}
+        facts = {
+            "method": self.method,
+            "output": self.output,
+            "units": self.units,
+            "game": "path-dependent" if self.background_size is None else "interventional",
+            "background_size": self.background_size,
+            "budget": self.budget,
+            "seed": self.seed,
+            "notes": " ".join(self.notes) or None,
+        }
         return {name: str(fact) for name, fact in facts.items() if fact is not None}
+
+    @property
+    def _row_count(self) -> int:
+        return len(self.values) if "row" in self.axes else 1
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __iter__(self) -> Iterator[Self]:
-        return (self[index] for index in range(len(self)))
+        return (self[at] for at in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is None:  # NumPy 1 has no such value.
+            return np.asarray(self.values, dtype)
+        return np.array(self.values, dtype, copy=copy)
 
     def __getitem__(self, key: Any) -> Self:
         """Select along each axis by position, slice, mask, name or list."""
-        keys = list(key) if isinstance(key, tuple) else [key]
-        for at in [at for at, key in enumerate(keys) if key is Ellipsis][:1]:
-            keys[at : at + 1] = [slice(None)] * (len(self.axes) - len(keys) + 1)
-        if len(keys) > len(self.axes):
-            raise SelectionError(f"{len(keys)} indexes were given for the axes {self.axes}")
-        selected, dropped = self.with_all_axes(), set(AXES) - set(self.axes)
-        for axis, key in zip(self.axes, keys, strict=False):
-            if isinstance(key, slice) and key == slice(None):
+        selected = self.with_all_axes()
+        dropped = set(AXES) - set(self.axes)
+        for axis, own_key in zip(self.axes, keys.for_each_axis(key, self.axes), strict=True):
+            if isinstance(own_key, slice) and own_key == EVERYTHING:
                 continue
-            index = selected._index(axis, key)
-            dropped |= {axis} if np.ndim(index) == 0 and not isinstance(index, slice) else set()
-            selected = selected._take(axis, index if isinstance(index, slice) else np.atleast_1d(index))
+            found = selected._positions(axis, own_key)
+            if not isinstance(found, slice) and found.ndim == 0:
+                dropped.add(axis)
+                found = found.reshape(1)
+            selected = selected._take_rows(found) if axis == "row" else selected._take_names(axis, found)
         return selected.without_axes(dropped)
 
     def with_all_axes(self) -> Self:
-        """The same numbers, with values shaped (rows, features, partners, outputs) and 2-D data."""
-        spread = tuple(slice(None) if axis in self.axes else None for axis in AXES)
-        data = self.data
-        if data is not None and not {"row", "feature"} <= set(self.axes) and np.ndim(data) < 2:
-            is_column = "feature" not in self.axes and hasattr(data, "to_frame")
-            data = (
-                data.to_frame()
-                if is_column
-                else data
-                if hasattr(data, "to_frame")
-                else np.reshape(data, (-1, len(self.feature_names)))
-            )
-            data = Table.of(data).cells
+        """The same numbers, with values shaped (rows, features, partners, outputs) and data as a table."""
+        spread = tuple(EVERYTHING if axis in self.axes else np.newaxis for axis in AXES)
         return replace(
             self,
             values=np.asarray(self.values)[spread],
             errors=None if self.errors is None else np.asarray(self.errors)[spread],
-            base_values=np.asarray(self.base_values)[spread[0], spread[3]],
+            base_values=np.asarray(self.base_values)[spread[0], spread[-1]],
             axes=AXES,
-            data=data,
+            data=self._data_as_table(),
         )
 
     def without_axes(self, dropped: set[str]) -> Self:
         """Undo `with_all_axes` for some axes, which must have length one."""
-        first = tuple(0 if axis in dropped else slice(None) for axis in AXES)
+        first = tuple(0 if axis in dropped else EVERYTHING for axis in AXES)
         data = self.data
         if data is not None and dropped & {"row", "feature"}:
-            table = Table.of(data)
-            cells = (
-                table.cells.iloc
-                if table.kind == "frame"
-                else table.cells.toarray()
-                if table.kind == "sparse"
-                else table.cells
-            )
-            data = cells[first[:2]]
+            data = _cells_at(Table.of(data), first[0], first[1])
         return replace(
             self,
             values=self.values[first],
             errors=None if self.errors is None else self.errors[first],
-            base_values=self.base_values[first[0], first[3]],
+            base_values=self.base_values[first[0], first[-1]],
             axes=tuple(axis for axis in AXES if axis not in dropped),
             data=data,
         )
 
-    def _index(self, axis: str, key: Any) -> Any:
-        if isinstance(key, slice):
-            if isinstance(key.start, str) or isinstance(key.stop, str):
-                raise SelectionError("a slice takes positions; select names with a list")
-            return key
-        length, keys = self.shape[AXES.index(axis)], np.asarray(key)
-        if keys.dtype.kind in "UO":
-            names = getattr(self, f"{axis}_names", None) or []
-            if unknown := [str(name) for name in keys.flat if name not in names]:
-                raise SelectionError(f"there is no {axis} named {unknown[0]!r}")
-            return np.reshape([names.index(name) for name in keys.flat], keys.shape)
-        try:
-            return np.arange(length)[keys if keys.size else keys.astype(int)]
-        except IndexError as error:
-            raise SelectionError(f"cannot select from {length} {axis}s: {error}") from None
-
-    def _take(self, axis: str, index: slice | Array) -> Self:
-        along = (slice(None),) * AXES.index(axis) + (index,)
-        changes: dict[str, Any] = {
-            "values": self.values[along],
-            "errors": None if self.errors is None else self.errors[along],
-        }
-        table = None if self.data is None else Table.of(self.data)
-        if axis == "row":
-            changes |= {"base_values": self.base_values[index], "positions": self.row_positions[index]}
-            changes["row_labels"] = None if self.row_labels is None else self.row_labels[index]
-            return replace(self, data=None if table is None else table.rows(index).native(), **changes)
-        kept = np.arange(self.shape[AXES.index(axis)])[index]
-        changes[f"{axis}_names"] = [getattr(self, f"{axis}_names")[at] for at in kept]
-        if axis == "output":
-            changes["base_values"] = self.base_values[:, index]
-        if axis == "feature":
-            changes["data"] = None if table is None else table.columns(kept).native()
-            changes["cells"] = self.cells and [self.cells[at] for at in kept]
-        return replace(self, **changes)
-
     def per_feature(self) -> Floats:
         """Values shaped (rows, features, outputs). Interactions are summed over partners."""
         values = self.with_all_axes().values
-        return values[:, :, 0] if values.shape[2] == 1 else values.sum(axis=2)
+        if values.shape[2] == 1:
+            return values[:, :, 0]
+        if "partner" in self.partial_axes:
+            raise InputError(
+                "these interactions hold only some partners, so they do not add up to the features' values; "
+                "use explainer(X) for those, plot.interactions() for the pairs, or select one partner by its name"
+            )
+        return values.sum(axis=2)
 
-    def importance(self) -> Any:
-        """Each feature's mean absolute value over rows and outputs, as a pandas Series, largest first."""
-        import pandas as pd
+    def has_value(self, feature: int) -> bool:
+        """Whether `data` has cells for the feature at this position. A group of several columns has none."""
+        name = self.feature_names[feature]
+        return self.data is not None and len((self.groups or {}).get(name, [name])) == 1
 
-        values = self.per_feature()
-        totals = np.zeros(values.shape[1])
-        step = max(1, (1 << 20) // max(1, values[:1].size))
-        for start in range(0, len(values), step):
-            totals += np.abs(values[start : start + step]).sum(axis=(0, 2))
-        means = totals / max(1, len(values) * values.shape[2])
-        return pd.Series(means, self.feature_names, name="importance").sort_values(ascending=False, kind="stable")
+    def aligned(self, series: Any) -> Any:
+        """A pandas Series in the order of the rows."""
+        if self.row_labels is not None:
+            return keys.aligned_on_labels(series, self.row_labels)
+        return keys.aligned_on_positions(series, self.index)
 
-    def to_frame(self) -> Any:
-        """A pandas frame of the values. Its columns have a level for each axis after the rows."""
-        import pandas as pd
+    def _data_as_table(self) -> Any:
+        if self.data is None or {"row", "feature"} <= set(self.axes) or np.ndim(self.data) == 2:
+            return self.data
+        if not keys.is_series(self.data):
+            return np.reshape(self.data, (-1, len(self.feature_names)))
+        return Table.of(self.data).cells if "feature" in self.axes else self.data.to_frame()
 
-        levels = [axis for axis in AXES[1:] if axis in self.axes or axis == "feature"]
-        columns = pd.MultiIndex.from_product([getattr(self, f"{axis}_names") for axis in levels], names=levels)
-        index = self.data.index if "row" in self.axes and hasattr(self.data, "iloc") else self.row_positions
-        cells = np.reshape(self.values, (len(index), len(columns)))
-        return pd.DataFrame(cells, index, columns if len(levels) > 1 else self.feature_names)
+    def _positions(self, axis: str, key: Any) -> slice | Array:
+        names = None if axis == "row" else getattr(self, f"{axis}_names")
+        if keys.is_series(key) and keys.is_mask(key):
+            mask = self.aligned(key) if names is None else keys.aligned_on_names(key, names)
+            key = mask.to_numpy(dtype=bool, na_value=False)
+        return keys.positions(key, axis, self.shape[AXES.index(axis)], names)
+
+    def _take_rows(self, rows: slice | Array) -> Self:
+        if self.positions is not None:
+            positions = self.positions[rows]
+        elif isinstance(rows, slice):
+            positions = np.arange(*rows.indices(len(self)))
+        else:
+            positions = rows
+        return replace(
+            self,
+            values=self.values[rows],
+            errors=None if self.errors is None else self.errors[rows],
+            base_values=self.base_values[rows],
+            data=None if self.data is None else Table.of(self.data).rows(rows).native(),
+            row_labels=None if self.row_labels is None else self.row_labels[rows],
+            positions=positions,
+        )
+
+    def _take_names(self, axis: str, chosen: slice | Array) -> Self:
+        names = getattr(self, f"{axis}_names")
+        kept = np.arange(len(names))[chosen]
+        along = (EVERYTHING,) * AXES.index(axis) + (chosen,)
+        changes: dict[str, Any] = {
+            "values": self.values[along],
+            "errors": None if self.errors is None else self.errors[along],
+            f"{axis}_names": [names[at] for at in kept],
+        }
+        if axis == "output":
+            changes["base_values"] = self.base_values[:, chosen]
+        elif not np.array_equal(np.sort(kept), np.arange(len(names))):
+            changes["partial_axes"] = tuple(sorted({*self.partial_axes, axis}))
+        if axis == "feature":
+            changes["data"] = None if self.data is None else Table.of(self.data).columns(kept).native()
+            changes["cells"] = self.cells and [self.cells[at] for at in kept]
+        return replace(self, **changes)
+
+
+def _cells_at(table: Table, row: int | slice, column: int | slice) -> Any:
+    if table.kind == "sparse":
+        return table.cells.toarray()[row, column]
+    if table.kind == "array":
+        return table.cells[row, column]
+    frame = table.cells
+    if row == 0 and len({dtype.kind for dtype in frame.dtypes}) > 1:
+        frame = frame.astype(object)  # Beside floats, pandas would round a row's large integers.
+    return frame.iloc[row, column]

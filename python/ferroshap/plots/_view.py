@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from ferroshap._data.background import draw_rows
+from ferroshap._result.importance import importance
 from ferroshap._result.record import Record
 from ferroshap._types import Array, Floats
 from ferroshap.errors import InputError
@@ -42,7 +43,7 @@ def leading(result: Record, top: int) -> Array:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}")
     position = {name: at for at, name in enumerate(result.feature_names)}
-    return np.array([position[name] for name in result.importance().index[:top]])
+    return np.array([position[name] for name in importance(result).index[:top]])
 
 
 def subject(output: str, name: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ferroshap import Explainer, Explanation
-from ferroshap._result.storage import numbers_column
+from ferroshap._result.layout import numbers_column
 from ferroshap.errors import InputError, UnsupportedError, listing
 
 try:

@@ -255,7 +255,7 @@ def save_batches(batches: Iterable[Explanation], path: str | PathLike[str]) -> N
     ...     ferroshap.load(f"{folder}/all.parquet").shape
     (5, 2)
     """
-    from ferroshap._result.storage import save_batches as write_records
+    from ferroshap._result.writing import write_records
 
     write_records(batches, path)
 
@@ -281,6 +281,6 @@ def load(path: str | PathLike[str]) -> Explanation:
     ...     ferroshap.load(f"{folder}/values.parquet").values
     array([2., 3.])
     """
-    from ferroshap._result.storage import read_record
+    from ferroshap._result.reading import read_record
 
     return Explanation(**vars(read_record(path)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ferroshap._result.atomic import replacing
+from ferroshap._result.atomic import drafting
 from ferroshap._result.record import Record
 from ferroshap._types import Array
 from ferroshap.errors import InputError
@@ -30,7 +30,7 @@ def write_report(result: Record, path: str | PathLike[str], feature_values: bool
     # Escaping "<" keeps any name from closing the script element that holds it.
     payload = json.dumps(_payload(full, feature_values)).replace("<", "\\u003c")
     before, between, after = files(__package__).joinpath("report.html").read_bytes().split(b"/*insert*/")
-    with replacing(path) as file:
+    with drafting(path) as draft, draft.open("wb") as file:
         file.writelines([before, _plotly(), between, payload.encode(), after])
 
 

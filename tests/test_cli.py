@@ -9,6 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from support import total
+from xgboost import XGBClassifier
 
 import ferroshap
 from ferroshap import cli
@@ -107,3 +108,24 @@ def test_the_demo(run, capsys):
     printed = capsys.readouterr().out
     assert "worst" in printed
     assert "ui --backend-store-uri" in printed
+
+
+def test_a_drawn_background_comes_from_the_whole_file(run, boosted, monkeypatch):
+    X = boosted[1].sort_values("a")
+    model = XGBClassifier(n_estimators=5, max_depth=2).fit(X, X["a"] > 0)
+    model.save_model("model.json")
+    X.to_parquet("sorted.parquet")
+    monkeypatch.setattr(_data_files, "BATCH_CELLS", 300)
+    run("explain model.json sorted.parquet -o out.parquet --output probability")
+    result = ferroshap.load("out.parquet")
+    assert_allclose(result.base_values, model.predict_proba(X)[:, 1].mean(), atol=0.1)
+    notes = [note for note in result.notes if "background is" in note]
+    assert notes == ["The background is 100 rows drawn from the whole file of 300 rows."]
+
+
+def test_decimal_commas_are_read_once_the_option_says_so(run, labelled):
+    labelled[1].to_csv("rows.csv", sep=";", decimal=",", index=False)
+    with pytest.raises(SystemExit, match="--decimal comma"):
+        run("explain model.txt rows.csv -o out.parquet")
+    run("explain model.txt rows.csv -o out.parquet --decimal comma")
+    assert_allclose(ferroshap.load("out.parquet").values, ferroshap.explain(*labelled).values, atol=1e-12)

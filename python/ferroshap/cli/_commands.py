@@ -1,9 +1,7 @@
 """The `ferroshap` command."""
 
-import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +10,6 @@ import click
 
 import ferroshap
 from ferroshap._methods.options import METHODS, OUTPUTS
-from ferroshap._methods.progress import Progress
 from ferroshap.errors import FerroshapError, InputError, LabelWarning, StorageError
 
 FILE = click.Path(path_type=Path)
@@ -46,6 +43,8 @@ def main() -> None:
 @click.argument("data", type=FILE)
 @click.option("-o", "--out", type=FILE, required=True, help="The Parquet file to write.")
 @click.option("--background", type=FILE, help="Rows that stand in for absent features, as CSV or Parquet.")
+@click.option("--index", metavar="COLUMN", help="The column that labels the rows, such as a customer's id.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="A CSV's decimal mark: 1,234.5 or 1.234,5.")
 @click.option("--report", type=FILE, help="Also write an interactive HTML report.")
 @click.option("--log", is_flag=True, help="Also log to a new MLflow run, at MLFLOW_TRACKING_URI.")
 @click.option("--run-id", help="Log to this MLflow run.")
@@ -61,6 +60,8 @@ def explain(
     data: Path,
     out: Path,
     background: Path | None,
+    index: str | None,
+    decimal: str | None,
     report: Path | None,
     log: bool,
     run_id: str | None,
@@ -68,39 +69,26 @@ def explain(
     **options: Any,
 ) -> None:
     """Explain the rows of DATA, a CSV or Parquet file, under MODEL, a model file or an MLflow URI."""
-    import pandas as pd
-
-    from ferroshap.cli._data_files import open_data
+    from ferroshap.cli._job import Job
 
     _check_targets([out, *filter(None, [report])], [Path(model), data, *filter(None, [background])])
-    source, names, dtypes = _load_model(model)
-    explainer = ferroshap.Explainer(source, **options)
-    names = names or explainer.feature_names
-
-    def ordered(batches: Iterable[Any]) -> Iterator[Any]:
-        return (batch[names] if names else batch for batch in batches)
-
-    if background:
-        explainer = ferroshap.Explainer(
-            source, pd.concat(ordered(open_data(background, names, dtypes).batches)), **options
-        )
-    file = open_data(data, names, dtypes)
-    if not file.rows:
-        raise InputError(f"{data} has no rows")
-    summary = _Summary()
+    job = Job(model, data, background, decimal=decimal, index=index, options=options)
     # Files are drafted beside their targets, and appear only once everything has worked.
     with TemporaryDirectory(dir=out.parent) as drafts, TemporaryDirectory(dir=(report or out).parent) as report_drafts:
-        ferroshap.save_batches(summary.watch(explainer.batches(ordered(file.batches)), file.rows), Path(drafts, "out"))
-        result = ferroshap.load(Path(drafts, "out")) if report or log or run_id else None
-        if result and report:
-            result.report(Path(report_drafts, "report"))
-        if result and (log or run_id):
+        out_draft, report_draft = Path(drafts, "out"), Path(report_drafts, "report")
+        ferroshap.save_batches(job.results(), out_draft)
+        if report or log or run_id:
+            result = ferroshap.load(out_draft)
+        if report:
+            result.report(report_draft)
+        if log or run_id:
             ferroshap.mlflow.log_explanation(result, run_id=run_id, log_feature_values=log_feature_values)
         if report:
-            Path(report_drafts, "report").replace(report)
-        Path(drafts, "out").replace(out)
-    click.echo(f"Explained {file.rows:,} rows ({summary.how}).")
-    _print_top(summary.totals / file.rows)
+            report_draft.replace(report)
+        out_draft.replace(out)
+    how = ", ".join(f"{name}: {fact}" for name, fact in job.provenance.items())
+    click.echo(f"Explained {job.rows:,} rows ({_printable(how)}).")
+    _print_top(job.importance)
 
 
 @commands.command()
@@ -117,35 +105,12 @@ def demo(folder: Path) -> None:
     click.echo(f'  {beside if beside.exists() else "mlflow"} ui --backend-store-uri "{store}"')
 
 
-class _Summary:
-    """Gathers what is printed at the end, as batches go by."""
-
-    totals: Any = 0
-    how = ""
-
-    def watch(self, results: Iterable[ferroshap.Explanation], rows: int) -> Iterator[ferroshap.Explanation]:
-        with Progress(rows, None) as progress:
-            for result in results:
-                self.totals = result.importance() * len(result) + self.totals
-                self.how = ", ".join(f"{name}: {fact}" for name, fact in result.provenance.items())
-                yield result
-                progress.reach(result.row_positions[-1] + 1)
-
-
 def _check_targets(targets: list[Path], inputs: list[Path]) -> None:
     for at, target in enumerate(targets):
         if target.resolve() in [path.resolve() for path in inputs + targets[:at]]:
             raise InputError(f"{target} is also an input or another output; choose another name")
         if not target.parent.is_dir() or (target.exists() and not target.is_file()):
             raise StorageError(f"cannot write {target}: its folder does not exist, or it is not a regular file")
-
-
-def _load_model(model: str) -> tuple[Any, list[str] | None, dict[str, Any]]:
-    """What to explain, with the names and dtypes of its signature if it has one."""
-    if not (re.match(r"[a-z][\w+-]+:/", model) or Path(model, "MLmodel").is_file()):
-        return model, None, {}
-    logged = ferroshap.mlflow.LoggedModel.of(model)
-    return logged.model, logged.columns or None, logged.dtypes()
 
 
 def _print_top(importance: Any) -> None:

@@ -2,10 +2,12 @@ import shutil
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVR
@@ -22,6 +24,7 @@ def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     settings = {"driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1", "ui.enabled": "false"}
+    settings |= {"sql.session.timeZone": "Asia/Tokyo", "sql.shuffle.partitions": "2"}
     settings["sql.warehouse.dir"] = str(tmp_path_factory.mktemp("spark"))
     session = (
         SparkSession.builder.master("local[2]")
@@ -78,3 +81,34 @@ def test_mistakes_are_refused_before_any_job(spark, labelled):
     ]:
         with pytest.raises(InputError, match=cause):
             ferroshap.spark.explain(*arguments)
+
+
+def test_kept_columns_of_any_type_pass_through(spark):
+    time = "timestamp'2020-01-02 03:04:05'"
+    kept = {
+        "at": time,
+        "visit": f"named_struct('start', {time}, 'stops', array({time}))",
+        "seen": f"map('first', {time})",
+        "local": "timestamp_ntz'2020-01-02 03:04:05'",
+        "price": "1.50",
+        "gap": "cast(null as timestamp)",
+    }
+    frame = spark.range(2).selectExpr("double(id) as x", *(f"{cell} as {name}" for name, cell in kept.items()))
+    explainer = ferroshap.Explainer(RandomForestRegressor(2, random_state=0).fit(pd.DataFrame({"x": [0, 1]}), [0, 1]))
+    assert ferroshap.spark.explain(explainer, frame, list(kept)).select(*kept).collect() == frame.drop("x").collect()
+
+
+def test_a_timestamp_reaches_the_model_in_local_time(spark):
+    background = pd.DataFrame({"at": pd.to_datetime(["2020-01-01 01:00"])})
+    explainer = ferroshap.Explainer(lambda rows: rows["at"].dt.hour, background)
+    found = ferroshap.spark.explain(explainer, spark.sql("select timestamp'2020-01-02 07:04:05' as at")).first()
+    assert found.asDict() == pytest.approx({"at": 6, "base_value": 1})
+
+
+def test_null_text_is_missing(spark):
+    X = pd.DataFrame({"kind": ["a", "b", np.nan] * 10})
+    steps = [SimpleImputer(strategy="constant", fill_value="gap"), OneHotEncoder(handle_unknown="ignore")]
+    model = make_pipeline(*steps, RandomForestRegressor(5, random_state=0)).fit(X, [1, 2, 9] * 10)
+    frame = spark.createDataFrame([("a",), ("b",), (None,)], "kind string")
+    found = ferroshap.spark.explain(ferroshap.Explainer(model), frame).toPandas()
+    assert_allclose(found.sum(axis=1), [1, 2, 9])

@@ -9,13 +9,11 @@ import pandas as pd
 import pyarrow as pa
 
 from ferroshap import Explainer, Explanation
-from ferroshap._result.layout import numbers_column
 from ferroshap.errors import InputError, UnsupportedError, listing
 
 try:
     from pyspark import TaskContext, cloudpickle
     from pyspark.sql import functions, types
-    from pyspark.sql.pandas.types import to_arrow_schema
 except ImportError as error:
     raise UnsupportedError("ferroshap.spark needs PySpark; install ferroshap with its spark extra") from error
 
@@ -23,6 +21,18 @@ BASE_COLUMN = "base_value"
 FEATURE_KEY = "ferroshap_feature"
 #: Spark's batches are gathered to about this size, since trees are explained faster in bulk.
 BATCH_CELLS = 1 << 21
+#: The pandas dtype of a column of each Spark type. All others hold objects.
+DTYPES = {
+    "boolean": "bool",
+    "byte": "int8",
+    "short": "int16",
+    "integer": "int32",
+    "long": "int64",
+    "float": "float32",
+    "double": "float64",
+    "timestamp": "datetime64[us]",
+    "timestamp_ntz": "datetime64[us]",
+}
 
 
 def explain(explainer: Explainer, frame: Any, keep: Sequence[str] = (), *, prefix: str = "") -> Any:
@@ -43,7 +53,7 @@ def explain(explainer: Explainer, frame: Any, keep: Sequence[str] = (), *, prefi
     needed = list(dict.fromkeys([*keep, *columns]))
     # Spark's own code would take a dot in a name for a nested field.
     source = frame.select([_column(name).alias(f"c{at}") for at, name in enumerate(needed)])
-    empty = _explain(explainer, to_arrow_schema(source.schema).empty_table().rename_columns(needed).select(columns))
+    empty = _explain(explainer, _no_rows([frame.schema[name] for name in columns]))
     features = empty.feature_names if has_names or empty.groups else columns
     schema = _schema([frame.schema[name] for name in keep], features, len(empty.output_names), prefix)
     pickled = cloudpickle.dumps(explainer)
@@ -52,9 +62,9 @@ def explain(explainer: Explainer, frame: Any, keep: Sequence[str] = (), *, prefi
         local = pickle.loads(pickled).with_n_jobs(TaskContext.get().cpus())
         for table in _gathered(batches):
             table = table.rename_columns(needed)
-            result = _explain(local, table.select(columns)).with_all_axes()
+            result = _explain(local, _rows(table.select(columns))).with_all_axes()
             found = [*np.moveaxis(result.values, 1, 0), result.base_values]
-            arrays = [table[name] for name in keep] + [_as_spark(numbers_column(cells)) for cells in found]
+            arrays = [table[name] for name in keep] + [_numbers_column(cells) for cells in found]
             yield from pa.table(arrays, schema.names).to_batches()
 
     return source.mapInArrow(explain_partition, schema)
@@ -84,8 +94,22 @@ def _column(name: str) -> Any:
     return functions.col("`" + name.replace("`", "``") + "`")
 
 
-def _explain(explainer: Explainer, table: Any) -> Explanation:
+def _no_rows(fields: list[Any]) -> Any:
+    dtypes = {field.name: DTYPES.get(field.dataType.typeName(), object) for field in fields}
+    return pd.DataFrame(columns=list(dtypes)).astype(dtypes)
+
+
+def _rows(table: Any) -> Any:
     rows = table.to_pandas(split_blocks=True)
+    for name, dtype in rows.dtypes.items():
+        if isinstance(dtype, pd.DatetimeTZDtype):  # `toPandas` gives the session's local time.
+            rows[name] = rows[name].dt.tz_localize(None)
+        elif pd.api.types.is_object_dtype(dtype):  # pandas 2 shows null text as None, which imputers pass over.
+            rows[name] = rows[name].to_numpy(na_value=np.nan)
+    return rows
+
+
+def _explain(explainer: Explainer, rows: Any) -> Explanation:
     is_positional = explainer.feature_names is None and all(dtype.kind in "biuf" for dtype in rows.dtypes)
     return explainer(rows.to_numpy(float) if is_positional else rows)
 
@@ -111,5 +135,7 @@ def _gathered(batches: Iterator[Any]) -> Iterator[Any]:
         yield pa.Table.from_batches(waiting)
 
 
-def _as_spark(column: Any) -> Any:
-    return column.cast(pa.list_(pa.float64())) if pa.types.is_fixed_size_list(column.type) else column
+def _numbers_column(cells: Any) -> Any:
+    """A number for each row, or an array of them if there are several outputs."""
+    flat, outputs = pa.array(cells.ravel()), cells.shape[-1]
+    return flat if outputs == 1 else pa.FixedSizeListArray.from_arrays(flat, outputs).cast(pa.list_(pa.float64()))

@@ -13,12 +13,12 @@ from mlflow.models.evaluation import EvaluationResult
 
 from ferroshap import Explainer, Explanation, core
 from ferroshap._data.table import Table
+from ferroshap._loaders.mlflow import LoggedModel
 from ferroshap._methods.options import OPTION_NAMES
 from ferroshap.errors import InputError
 from ferroshap.mlflow._artifacts import FileArtifact
 from ferroshap.mlflow._entry import DEFAULT_NAME, Entry
 from ferroshap.mlflow._explainer_model import log_explainer
-from ferroshap.mlflow._logged_model import LoggedModel
 from ferroshap.mlflow._writing import facts_of, write_artifacts
 
 MOST_ROWS = 100_000

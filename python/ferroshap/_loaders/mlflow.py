@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import mlflow
 import numpy as np
-import pandas as pd
 
-from ferroshap.errors import InputError, ModelError, listing
-from ferroshap.mlflow._entry import tracking
+from ferroshap.errors import InputError, ModelError, StorageError, listing
 
 KNOWN_FLAVORS = {"sklearn", "xgboost", "lightgbm", "catboost"}
 LABEL_CHECK_ROWS = 200
@@ -25,8 +22,7 @@ class LoggedModel:
     def of(cls, pyfunc: Any, *, is_classifier: bool = False, predictions: str | None = None) -> Self:
         """`pyfunc` is a loaded model or its URI. `predictions` picks one column of a model's output."""
         if isinstance(pyfunc, str):
-            with tracking(f"load the model {pyfunc}"):
-                pyfunc = mlflow.pyfunc.load_model(pyfunc)
+            pyfunc = _load(pyfunc)
         metadata = getattr(pyfunc, "metadata", None)
         schema = metadata and metadata.get_input_schema()
         inputs = schema.inputs if schema and schema.has_input_names() and not schema.is_tensor_spec() else []
@@ -42,6 +38,8 @@ class LoggedModel:
 
     def conform(self, rows: Any) -> Any:
         """The signature's columns in its order, which the pyfunc would see to but the raw model does not."""
+        import pandas as pd
+
         if not self.inputs or not isinstance(rows, pd.DataFrame):
             return rows
         own = {str(column): column for column in rows.columns}
@@ -70,6 +68,8 @@ class _Predictor:
     column: str | None
 
     def __call__(self, rows: Any) -> Any:
+        import pandas as pd
+
         found = self.pyfunc.predict(rows)
         found = pd.DataFrame(found) if isinstance(found, dict) else found
         if isinstance(found, pd.DataFrame):
@@ -81,3 +81,12 @@ class _Predictor:
         found = np.asarray(found)
         is_binary = self.is_classifier and found.dtype.kind == "f" and found.shape[1:] == (2,)
         return found[:, 1] if is_binary and np.allclose(found.sum(axis=1), 1, atol=1e-4) else found
+
+
+def _load(uri: str) -> Any:
+    import mlflow
+
+    try:
+        return mlflow.pyfunc.load_model(uri)
+    except (mlflow.MlflowException, OSError) as error:
+        raise StorageError(f"MLflow could not load the model {uri}: {error}") from error

@@ -6,31 +6,14 @@ import pandas as pd
 import pytest
 from mlflow.models.evaluation import EvaluationResult
 from numpy.testing import assert_allclose
+from runs import PICKLED, evaluate
 from sklearn.linear_model import LogisticRegression
 from support import numeric, total
 
 import ferroshap
 from ferroshap.errors import InputError, ModelError, StorageError
 
-pytestmark = pytest.mark.usefixtures("store")
-PICKLED = {"pip_requirements": [], "serialization_format": "cloudpickle"}
 HAS_LOGGED_MODELS = hasattr(mlflow, "get_logged_model")
-
-
-def evaluate(model, X, config=None, **arguments):
-    """The result, the run and the logged explanation."""
-    with mlflow.start_run() as run:
-        result = mlflow.models.evaluate(
-            model, X, **{"model_type": "explain", "evaluators": "ferroshap", "evaluator_config": config} | arguments
-        )
-    run = mlflow.get_run(run.info.run_id)
-    return result, run, ferroshap.mlflow.load_explanation(run.info.run_id) if result.metrics else None
-
-
-@pytest.fixture
-def logged(boosted):
-    with mlflow.start_run():
-        return mlflow.xgboost.log_model(boosted[0], "model", pip_requirements=[])
 
 
 @pytest.mark.parametrize("form", ["uri", "runs", "registry", "loaded"])

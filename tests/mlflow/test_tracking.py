@@ -16,8 +16,6 @@ import ferroshap
 from ferroshap.errors import StorageError
 from ferroshap.mlflow._entry import Entry
 
-pytestmark = pytest.mark.usefixtures("store")
-
 
 def test_runs_are_compared_by_importance(boosted):
     result, run_ids = ferroshap.explain(*boosted), []

@@ -21,6 +21,11 @@ LATEST_TAG = "ferroshap.latest"
 VALUES_FILE, IMPORTANCE_FILE = "shap_values.parquet", "shap_importance.json"
 MOST_METRICS = 500
 LONGEST_TAG = 4000
+#: MLflow counts a key's characters, and its file store the bytes.
+LONGEST_KEY = 250
+LONGEST_FEATURE = 100
+LONGEST_PREFIX = 120
+HASH_DIGITS = 8
 
 
 @contextmanager
@@ -34,12 +39,26 @@ def tracking(action: str) -> Iterator[None]:
         raise StorageError(f"MLflow could not {action}: {error}") from error
 
 
+def check_name(name: Any) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]{0,59}", name, re.ASCII)):
+        raise InputError(f"name must be up to 60 letters, digits, '_' and '-', not {name!r}")
+
+
+def check_prefix(prefix: Any) -> None:
+    if prefix is None:
+        return
+    is_text = isinstance(prefix, str) and re.fullmatch(r"([\w -]+[./]?)*+", prefix)
+    if not is_text or len(prefix.encode()) > LONGEST_PREFIX:
+        raise InputError(
+            f"metric_prefix must be words joined by '.' or '/', of up to {LONGEST_PREFIX} bytes, not {prefix!r}"
+        )
+
+
 class Entry:
     """Its status tag reads "incomplete" until everything has arrived."""
 
     def __init__(self, run_id: str, name: str = DEFAULT_NAME) -> None:
-        if not re.fullmatch(r"\w[\w-]{0,59}", name, re.ASCII):
-            raise InputError(f"name must be up to 60 letters, digits, '_' and '-', not {name!r}")
+        check_name(name)
         self.run_id, self._client = run_id, MlflowClient()
         with tracking(f"find run {run_id}"):
             run = self._client.get_run(run_id)
@@ -54,10 +73,13 @@ class Entry:
 
     def metrics(self, importance: Any, prefix: str = "") -> dict[str, float]:
         """The largest importances, under keys that every store accepts and no two features share."""
-        kept = importance.head(MOST_METRICS)
+        stem = f"{prefix}{self.name}.importance."
+        room = LONGEST_KEY - len(stem.encode())
         spellings = Counter(name.casefold() for name in importance.index)
-        keys = (_key(name, is_ambiguous=spellings[name.casefold()] > 1) for name in kept.index)
-        return {f"{prefix}{self.name}.importance.{key}": float(value) for key, value in zip(keys, kept, strict=True)}
+        return {
+            stem + _key(name, room, is_ambiguous=spellings[name.casefold()] > 1): float(value)
+            for name, value in importance.head(MOST_METRICS).items()
+        }
 
     def complete(self, facts: Mapping[str, Any], metrics: Mapping[str, float], **links: str | None) -> None:
         """`links` ties the metrics to a model and a dataset, in releases of MLflow that can."""
@@ -77,8 +99,10 @@ class Entry:
             self._client.log_batch(self.run_id, metrics=metrics or [], tags=tags, synchronous=True)
 
 
-def _key(name: str, is_ambiguous: bool) -> str:
-    safe = re.sub(r"[^\w -]", "_", name)[:100].strip()
-    if safe == name and name and not is_ambiguous:
+def _key(name: str, room: int, is_ambiguous: bool) -> str:
+    """`name` if it is safe and fits in `room` bytes, and else its start and a hash."""
+    safe = re.sub(r"[^\w -]", "_", name)[:LONGEST_FEATURE].strip()
+    if name and safe == name and len(safe.encode()) <= room and not is_ambiguous:
         return name
-    return f"{safe}.{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+    suffix = "." + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:HASH_DIGITS]
+    return safe.encode()[: room - len(suffix)].decode(errors="ignore") + suffix

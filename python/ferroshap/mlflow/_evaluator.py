@@ -14,50 +14,59 @@ from mlflow.models.evaluation import EvaluationResult
 from ferroshap import Explainer, Explanation, core
 from ferroshap._data.table import Table
 from ferroshap._loaders.mlflow import LoggedModel
-from ferroshap._methods.options import OPTION_NAMES
 from ferroshap.errors import InputError
 from ferroshap.mlflow._artifacts import FileArtifact
-from ferroshap.mlflow._entry import DEFAULT_NAME, Entry
+from ferroshap.mlflow._config import Call, Config
+from ferroshap.mlflow._entry import Entry
 from ferroshap.mlflow._explainer_model import log_explainer
 from ferroshap.mlflow._writing import facts_of, write_artifacts
 
 MOST_ROWS = 100_000
 MOST_SECONDS = 120.0
-#: The built-in step's algorithms. Its "partition" gives Owen values, for which `auto` stands in.
-ALGORITHMS = {None: "auto", "exact": "exact", "permutation": "permutation", "kernel": "kernel", "partition": "auto"}
 
 # Under MLflow's logger, so that these lines appear wherever its own do.
 logger = logging.getLogger("mlflow.ferroshap")
 
 
-def evaluate(*, model: Any, run_id: str, evaluator_config: dict[str, Any] | None, **arguments: Any) -> Any:
-    config = dict(evaluator_config or {})
-    config |= config.pop("ferroshap", None) or {}
-    if model is None or not config.get("log_model_explainability", True):
-        logger.info(
-            "ferroshap skipped: %s",
-            "there is no model to explain" if model is None else "log_model_explainability is off",
-        )
-        return EvaluationResult({}, {})
-    entry = Entry(run_id, config.get("name", DEFAULT_NAME))
+def evaluate(
+    *, call: dict[str, Any], model: Any, run_id: str, evaluator_config: dict[str, Any] | None, **arguments: Any
+) -> Any:
+    asked = Call(**call)
+    if model is None:
+        return _skip("there is no model to explain")
+    if asked.opts_out and arguments["model_type"] != "explain":
+        return _skip("log_model_explainability is off")
+    try:
+        config = Config.of(evaluator_config or {}, is_shared=not asked.names_ferroshap)
+    except InputError as error:
+        if asked.names_ferroshap:
+            raise
+        # Installing ferroshap must not break an evaluation that never asked for it.
+        return _skip(str(error), logging.WARNING)
+    if not config.log_model_explainability:
+        return _skip("log_model_explainability is off")
+
+    entry = Entry(run_id, config.name)
     try:
         return _explain_and_log(entry, model, config, **arguments)
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
+        kind = type(error).__name__
         # A message may quote a cell, and tags are uploaded.
-        entry.fail(
-            cause if config.get("log_feature_values") else f"{type(error).__name__}; the evaluation's log has the cause"
-        )
-        if not config.get("ignore_exceptions", True):
+        entry.fail(f"{kind}: {error}" if config.log_feature_values else f"{kind}; the evaluation's log has the cause")
+        if not config.ignore_exceptions:
             raise
-        logger.warning("ferroshap could not explain the model. %s", cause)
-        return EvaluationResult({}, {})
+        return _skip(f"it could not explain the model. {kind}: {error}", logging.WARNING)
+
+
+def _skip(reason: str, level: int = logging.INFO) -> Any:
+    logger.log(level, "ferroshap skipped: %s", reason)
+    return EvaluationResult({}, {})
 
 
 def _explain_and_log(
     entry: Entry,
     model: Any,
-    config: dict[str, Any],
+    config: Config,
     *,
     model_type: str,
     dataset: Any,
@@ -67,8 +76,8 @@ def _explain_and_log(
 ) -> Any:
     logged = LoggedModel.of(model, is_classifier=model_type == "classifier", predictions=predictions)
     rows = logged.conform(dataset.features_data)
-    options = {"output": logged.output_for(rows)} | _options(config)
-    explainer = Explainer(logged.model, logged.conform(config.get("background")), **options)
+    options = {"output": logged.output_for(rows)} | config.options
+    explainer = Explainer(logged.model, logged.conform(config.background), **options)
     if isinstance(rows, pd.DataFrame):
         rows = rows[explainer.columns_among(rows.columns)]
     explainer = explainer.with_background_from(rows)
@@ -76,16 +85,16 @@ def _explain_and_log(
     logger.info(
         "ferroshap explained %s of %s rows by the %s method", f"{len(result):,}", f"{len(rows):,}", result.method
     )
-    feature_values = bool(config.get("log_feature_values"))
+    feature_values = bool(config.log_feature_values)
     with TemporaryDirectory() as folder:
         write_artifacts(result, Path(folder), feature_values)
         entry.upload(folder)
         files = sorted(Path(folder).iterdir())
         artifacts = {path.stem: FileArtifact(f"{entry.uri}/{path.name}", data=path.read_bytes()) for path in files}
     facts = facts_of(result, feature_values) | {"rows_given": len(rows), "dataset": dataset.name}
-    if config.get("log_explainer"):
+    if config.log_explainer:
         facts["explainer"] = log_explainer(explainer, f"{entry.name}-explainer").model_uri
-    metrics = entry.metrics(result.importance(), config.get("metric_prefix") or "")
+    metrics = entry.metrics(result.importance(), config.metric_prefix or "")
     links = {
         "model_id": getattr(model, "model_id", None),
         "dataset_name": dataset.name,
@@ -96,22 +105,16 @@ def _explain_and_log(
     return EvaluationResult(metrics, artifacts)
 
 
-def _options(config: dict[str, Any]) -> dict[str, Any]:
-    algorithm = config.get("explainability_algorithm")
-    if algorithm not in ALGORITHMS:
-        raise InputError(
-            f"explainability_algorithm must be one of {', '.join(filter(None, ALGORITHMS))}, not {algorithm!r}"
-        )
-    return {"method": ALGORITHMS[algorithm]} | {name: config[name] for name in OPTION_NAMES if name in config}
-
-
-def _explain_enough(explainer: Explainer, table: Table, config: dict[str, Any]) -> Explanation:
+def _explain_enough(explainer: Explainer, table: Table, config: Config) -> Explanation:
     """All rows up to the limit, or for a costly model as many random rows as the time allows."""
-    wanted = config.get("explainability_nsamples")
-    if wanted is not None and (not isinstance(wanted, int | np.integer) or wanted < 1):
-        raise InputError(f"explainability_nsamples must be a positive whole number, not {wanted!r}")
-    order = core.Sampler([config.get("seed", 0)]).permutations(1, len(table))[0, : wanted or MOST_ROWS].astype(np.int64)
-    deadline = time.monotonic() + config.get("max_seconds", np.inf if wanted else MOST_SECONDS)
+    wanted = config.explainability_nsamples
+    order = (
+        core.Sampler([config.options.get("seed", 0)])
+        .permutations(1, len(table))[0, : wanted or MOST_ROWS]
+        .astype(np.int64)
+    )
+    default_seconds = np.inf if wanted else MOST_SECONDS
+    deadline = time.monotonic() + (default_seconds if config.max_seconds is None else config.max_seconds)
     parts, done, step = [], 0, 1
     while step > 0:
         start = time.monotonic()
@@ -131,16 +134,18 @@ def _explain_enough(explainer: Explainer, table: Table, config: dict[str, Any]) 
     return replace(parts[0], positions=order[:done][by_position], **fields)
 
 
-def _named(result: Explanation, model: Any, rows: Any, dataset: Any, config: dict[str, Any]) -> Explanation:
+def _named(result: Explanation, model: Any, rows: Any, dataset: Any, config: Config) -> Explanation:
     """Take feature names from the dataset, and class names and the positive class from the config."""
     if not isinstance(rows, pd.DataFrame) and not result.groups and result.feature_names[0] == "x0":
         result = replace(result, feature_names=[str(name) for name in dataset.feature_names])
     # As in MLflow's own metrics, a model that names no classes gives them in sorted order.
-    labels = config.get("label_list", dataset.labels_data if "pos_label" in config else None)
+    labels = config.label_list
+    if labels is None and config.pos_label is not None:
+        labels = dataset.labels_data
     classes = list(getattr(model, "classes_", () if labels is None else np.unique(labels)))
     if not hasattr(model, "classes_") and len(classes) - (len(classes) == 2) == len(result.output_names):
         result = replace(result, output_names=[str(label) for label in classes[len(classes) == 2 :]])
-    if len(classes) == 2 and len(result.output_names) == 1 and config.get("pos_label", classes[1]) == classes[0]:
+    if len(classes) == 2 and len(result.output_names) == 1 and config.pos_label == classes[0]:
         base = (result.output == "probability") - result.base_values
         return replace(result, values=-result.values, base_values=base, output_names=[str(classes[0])])
     return result

@@ -12,6 +12,7 @@ import mlflow
 from matplotlib.figure import Figure
 
 from ferroshap import Explanation, __version__, plots
+from ferroshap.mlflow._config import check_switch
 from ferroshap.mlflow._entry import DEFAULT_NAME, IMPORTANCE_FILE, VALUES_FILE, Entry, tracking
 from ferroshap.plots import size_for
 
@@ -27,6 +28,7 @@ def log_explanation(
     unless `log_feature_values` is set: the report has only ranks, and labels that ten rows share.
     A name that the run already has gets a number.
     """
+    check_switch("log_feature_values", log_feature_values)
     with _run(run_id) as run, TemporaryDirectory() as folder:
         entry = Entry(run, name)
         write_artifacts(result, Path(folder), log_feature_values)

@@ -16,6 +16,7 @@ from ferroshap._data.table import Table
 from ferroshap._loaders.mlflow import LoggedModel
 from ferroshap.errors import InputError
 from ferroshap.mlflow._artifacts import FileArtifact
+from ferroshap.mlflow._classes import Classes
 from ferroshap.mlflow._config import Call, Config
 from ferroshap.mlflow._entry import Entry
 from ferroshap.mlflow._explainer_model import log_explainer
@@ -74,14 +75,20 @@ def _explain_and_log(
     predictions: str | None = None,
     **_: Any,
 ) -> Any:
-    logged = LoggedModel.of(model, is_classifier=model_type == "classifier", predictions=predictions)
+    logged = LoggedModel.of(model, model_type=model_type, predictions=predictions)
     rows = logged.conform(dataset.features_data)
-    options = {"output": logged.output_for(rows)} | config.options
-    explainer = Explainer(logged.model, logged.conform(config.background), **options)
+    classes = Classes()
+    if model_type == "classifier" or config.label_list is not None or config.pos_label is not None:
+        targets = None if model_type == "regressor" else dataset.labels_data
+        classes = Classes.of(logged.model, config.label_list, targets, config.pos_label)
+    if model_type == "classifier":
+        logged = logged.as_classifier(rows, classes.labels)
+        classes = classes.with_scores(logged.scores, predictions)
+    explainer = Explainer(logged.model, logged.conform(config.background), **config.options)
     if isinstance(rows, pd.DataFrame):
         rows = rows[explainer.columns_among(rows.columns)]
     explainer = explainer.with_background_from(rows)
-    result = _named(_explain_enough(explainer, Table.of(rows), config), logged.model, rows, dataset, config)
+    result = classes.applied(_named(_explain_enough(explainer, Table.of(rows), config), rows, dataset))
     logger.info(
         "ferroshap explained %s of %s rows by the %s method", f"{len(result):,}", f"{len(rows):,}", result.method
     )
@@ -134,18 +141,8 @@ def _explain_enough(explainer: Explainer, table: Table, config: Config) -> Expla
     return replace(parts[0], positions=order[:done][by_position], **fields)
 
 
-def _named(result: Explanation, model: Any, rows: Any, dataset: Any, config: Config) -> Explanation:
-    """Take feature names from the dataset, and class names and the positive class from the config."""
+def _named(result: Explanation, rows: Any, dataset: Any) -> Explanation:
+    """Take feature names from the dataset."""
     if not isinstance(rows, pd.DataFrame) and not result.groups and result.feature_names[0] == "x0":
-        result = replace(result, feature_names=[str(name) for name in dataset.feature_names])
-    # As in MLflow's own metrics, a model that names no classes gives them in sorted order.
-    labels = config.label_list
-    if labels is None and config.pos_label is not None:
-        labels = dataset.labels_data
-    classes = list(getattr(model, "classes_", () if labels is None else np.unique(labels)))
-    if not hasattr(model, "classes_") and len(classes) - (len(classes) == 2) == len(result.output_names):
-        result = replace(result, output_names=[str(label) for label in classes[len(classes) == 2 :]])
-    if len(classes) == 2 and len(result.output_names) == 1 and config.pos_label == classes[0]:
-        base = (result.output == "probability") - result.base_values
-        return replace(result, values=-result.values, base_values=base, output_names=[str(classes[0])])
+        return replace(result, feature_names=[str(name) for name in dataset.feature_names])
     return result

@@ -1,18 +1,15 @@
 """What `mlflow.models.evaluate` runs."""
 
 import logging
-import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from mlflow.models.evaluation import EvaluationResult
 
-from ferroshap import Explainer, Explanation, core
-from ferroshap._data.table import Table
+from ferroshap import Explainer, Explanation
 from ferroshap._loaders.mlflow import LoggedModel
 from ferroshap.errors import InputError
 from ferroshap.mlflow._artifacts import FileArtifact
@@ -20,10 +17,9 @@ from ferroshap.mlflow._classes import Classes
 from ferroshap.mlflow._config import Call, Config
 from ferroshap.mlflow._entry import Entry
 from ferroshap.mlflow._explainer_model import log_explainer
+from ferroshap.mlflow._pacing import explain_enough
+from ferroshap.mlflow._rows import cells_behind, take, with_cells
 from ferroshap.mlflow._writing import facts_of, write_artifacts
-
-MOST_ROWS = 100_000
-MOST_SECONDS = 120.0
 
 # Under MLflow's logger, so that these lines appear wherever its own do.
 logger = logging.getLogger("mlflow.ferroshap")
@@ -88,7 +84,12 @@ def _explain_and_log(
     if isinstance(rows, pd.DataFrame):
         rows = rows[explainer.columns_among(rows.columns)]
     explainer = explainer.with_background_from(rows)
-    result = classes.applied(_named(_explain_enough(explainer, Table.of(rows), config), rows, dataset))
+    result = explain_enough(lambda positions: explainer(take(rows, positions)), len(rows), config)
+    names = (
+        None if isinstance(rows, pd.DataFrame) else explainer.feature_names or [f"x{at}" for at in range(rows.shape[1])]
+    )
+    cells = cells_behind(result, rows, names)
+    result = classes.applied(_named(with_cells(result, cells), rows, dataset))
     logger.info(
         "ferroshap explained %s of %s rows by the %s method", f"{len(result):,}", f"{len(rows):,}", result.method
     )
@@ -98,7 +99,7 @@ def _explain_and_log(
         entry.upload(folder)
         files = sorted(Path(folder).iterdir())
         artifacts = {path.stem: FileArtifact(f"{entry.uri}/{path.name}", data=path.read_bytes()) for path in files}
-    facts = facts_of(result, feature_values) | {"rows_given": len(rows), "dataset": dataset.name}
+    facts = facts_of(result, feature_values, cells) | {"rows_given": len(rows), "dataset": dataset.name}
     if config.log_explainer:
         facts["explainer"] = log_explainer(explainer, f"{entry.name}-explainer").model_uri
     metrics = entry.metrics(result.importance(), config.metric_prefix or "")
@@ -110,35 +111,6 @@ def _explain_and_log(
     # Given a model id, MLflow logs the returned metrics itself.
     entry.complete(facts, {} if model_id else metrics, **links)
     return EvaluationResult(metrics, artifacts)
-
-
-def _explain_enough(explainer: Explainer, table: Table, config: Config) -> Explanation:
-    """All rows up to the limit, or for a costly model as many random rows as the time allows."""
-    wanted = config.explainability_nsamples
-    order = (
-        core.Sampler([config.options.get("seed", 0)])
-        .permutations(1, len(table))[0, : wanted or MOST_ROWS]
-        .astype(np.int64)
-    )
-    default_seconds = np.inf if wanted else MOST_SECONDS
-    deadline = time.monotonic() + (default_seconds if config.max_seconds is None else config.max_seconds)
-    parts, done, step = [], 0, 1
-    while step > 0:
-        start = time.monotonic()
-        parts.append(explainer(table.rows(order[done : done + step]).native()))
-        done, now = done + step, time.monotonic()
-        affordable = min(8 * step, (deadline - now) * step / max(now - start, 1e-9))
-        step = int(min(len(order) - done, np.inf if parts[0].method in ("tree", "linear") else affordable))
-    by_position = np.argsort(order[:done])
-
-    def joined(field: str) -> Any:
-        pieces = [getattr(part, field) for part in parts]
-        if pieces[0] is None or isinstance(pieces[0], pd.DataFrame):
-            return None if pieces[0] is None else pd.concat(pieces).iloc[by_position]
-        return np.concatenate(pieces)[by_position]
-
-    fields = {field: joined(field) for field in ("values", "errors", "base_values", "data")}
-    return replace(parts[0], positions=order[:done][by_position], **fields)
 
 
 def _named(result: Explanation, rows: Any, dataset: Any) -> Explanation:

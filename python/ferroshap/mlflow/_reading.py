@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,10 +12,9 @@ import pandas as pd
 from mlflow import MlflowClient
 
 from ferroshap import Explanation, load
-from ferroshap._data.players import Players
-from ferroshap._data.table import Table
-from ferroshap.errors import InputError, StorageError, listing
+from ferroshap.errors import InputError, StorageError
 from ferroshap.mlflow._entry import IMPORTANCE_FILE, LATEST_TAG, VALUES_FILE, tracking
+from ferroshap.mlflow._rows import as_table, cells_behind, digest, with_cells
 from ferroshap.plots import comparison
 
 
@@ -26,7 +25,7 @@ def load_explanation(run_id: str, *, name: str | None = None, data: Any = None) 
     """
     with _download(run_id, name, VALUES_FILE) as (path, _, facts):
         result = load(path)
-    return result if data is None else _joined(result, Table.of(data, "data"), facts.get("rows_given"))
+    return result if data is None else _joined(result, as_table(data), facts)
 
 
 @dataclass(frozen=True)
@@ -71,20 +70,17 @@ def _download(run_id: str, name: str | None, file: str) -> Iterator[tuple[Path, 
         yield path, run.info.run_name or run_id, facts
 
 
-def _joined(result: Explanation, table: Table, rows_given: str | None) -> Explanation:
-    full = result.with_all_axes()
-    needed = int(rows_given or full.row_positions.max(initial=-1) + 1)
-    if len(table) < needed or (rows_given and len(table) > needed):
-        raise InputError(f"data has {len(table):,} rows, but the explanation was made from {needed:,}")
-    table = table.rows(full.row_positions)
-    groups = result.groups or {}
-    columns = [column for name in result.feature_names for column in groups.get(name, [name])]
-    if names := table.names():
-        if missing := [column for column in columns if column not in names]:
-            raise InputError(f"data lacks the columns {listing(missing)}")
-        table = table.columns([names.index(column) for column in columns])
-    elif groups or table.width != len(columns):
-        raise InputError(f"data must have the explanation's {len(columns)} columns, by name if they were grouped")
-    own_groups = {name: groups[name] for name in result.feature_names if name in groups}
-    data = Players.of(columns, own_groups).data(table) if own_groups else table.native()
-    return replace(full, data=data).without_axes(set(full.axes) - set(result.axes))
+def _joined(result: Explanation, table: Any, facts: dict[str, str]) -> Explanation:
+    rows, is_counted = table.shape[0], "rows_given" in facts
+    needed = int(facts["rows_given"]) if is_counted else int(result.row_positions.max(initial=-1)) + 1
+    if rows < needed or (is_counted and rows > needed):
+        raise InputError(f"data has {rows:,} rows, but the explanation was made from {needed:,}")
+    cells = cells_behind(result, table)
+    joined = with_cells(result, cells)
+    # The evaluator saw every column, and `log_explanation` only a column for each feature.
+    expected = facts.get("digest")
+    if expected and expected != digest(cells) and expected != digest(joined.with_all_axes().data):
+        raise InputError(
+            "data does not hold the rows that were explained; pass the same rows in the same order, or leave data out"
+        )
+    return joined

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from ferroshap import Explanation, __version__, plots
 from ferroshap.mlflow._config import check_switch
 from ferroshap.mlflow._entry import DEFAULT_NAME, IMPORTANCE_FILE, VALUES_FILE, Entry, tracking
+from ferroshap.mlflow._rows import digest
 from ferroshap.plots import size_for
 
 PICTURED_FEATURES = 15
@@ -33,7 +34,9 @@ def log_explanation(
         entry = Entry(run, name)
         write_artifacts(result, Path(folder), log_feature_values)
         entry.upload(folder)
-        entry.complete(facts_of(result, log_feature_values), entry.metrics(result.importance()))
+        entry.complete(
+            facts_of(result, log_feature_values, result.with_all_axes().data), entry.metrics(result.importance())
+        )
     return entry.name
 
 
@@ -73,9 +76,9 @@ def _write_importance(importance: Any, folder: Path) -> None:
     (folder / IMPORTANCE_FILE).write_text(json.dumps(importance.to_dict(), indent=1, ensure_ascii=False), "utf-8")
 
 
-def facts_of(result: Explanation, feature_values: bool) -> dict[str, Any]:
-    return result.provenance | {
-        "rows": len(result.row_positions),
-        "feature_values": feature_values,
-        "version": __version__,
-    }
+def facts_of(result: Explanation, feature_values: bool, cells: Any) -> dict[str, Any]:
+    """An explanation's tags. `cells` are the rows that `load_explanation` will accept as its data."""
+    facts = {"rows": len(result.row_positions), "feature_values": feature_values, "version": __version__}
+    if cells is not None:
+        facts["digest"] = digest(cells)
+    return result.provenance | facts

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from runs import curved, evaluate
+from runs import curved, evaluate, uploaded
 from scipy import sparse
 
 import ferroshap
@@ -26,7 +26,8 @@ def test_the_same_cells_in_other_dtypes_are_joined_and_other_cells_are_not(label
     run_id = log(ferroshap.explain(model, X))
     from_csv = pd.read_csv(io.StringIO(X.to_csv(index=False)))
     for same in (X, X[X.columns[::-1]], X.astype(object), X.convert_dtypes(), from_csv, pl.from_pandas(X)):
-        assert load_explanation(run_id, data=same).data["shop"].tolist() == X["shop"].tolist()
+        joined = load_explanation(run_id, data=same).data
+        assert (type(joined), list(joined["shop"])) == (type(same), list(X["shop"]))
 
     relabelled = X.assign(shop=X["shop"].cat.rename_categories(str.swapcase))
     filled = X.assign(b=X["b"].fillna(0))
@@ -62,3 +63,24 @@ def test_a_run_without_a_digest_is_still_joined(boosted):
     run_id = log(ferroshap.explain(*boosted))
     mlflow.MlflowClient().delete_tag(run_id, "ferroshap.digest")
     assert load_explanation(run_id, data=boosted[1]).data.equals(boosted[1])
+
+
+@pytest.mark.parametrize("log_feature_values", [False, True])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"secret-{at % 7}" for at in range(20)], name="customer"),
+        pd.MultiIndex.from_product([["secret-a", "secret-b"], range(10)], names=["shop", "day"]),
+    ],
+)
+def test_ids_are_uploaded_only_on_request_and_come_back_with_the_data(boosted, tmp_path, index, log_feature_values):
+    X = boosted[1][:20].set_axis(index)
+    switch = {"log_feature_values": log_feature_values}
+    evaluated = evaluate(curved, X, switch | {"explainability_nsamples": 12})[1]
+    for run in (evaluated, mlflow.get_run(log(ferroshap.explain(boosted[0], X), **switch))):
+        run_id = run.info.run_id
+        explanation = load_explanation(run_id)
+        ids = index[explanation.row_positions]
+        assert explanation.index.equals(ids) == log_feature_values
+        assert any(b"secret-" in data for data in uploaded(run, tmp_path / run_id).values()) == log_feature_values
+        pd.testing.assert_index_equal(load_explanation(run_id, data=X).index, ids)

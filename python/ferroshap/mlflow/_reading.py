@@ -8,13 +8,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import narwhals as nw
 import pandas as pd
 from mlflow import MlflowClient
 
 from ferroshap import Explanation, load
 from ferroshap.errors import InputError, StorageError
 from ferroshap.mlflow._entry import IMPORTANCE_FILE, LATEST_TAG, VALUES_FILE, tracking
-from ferroshap.mlflow._rows import as_table, cells_behind, digest, with_cells
+from ferroshap.mlflow._rows import as_table, cells_behind, digest, is_other_frame, with_cells
 from ferroshap.plots import comparison
 
 
@@ -25,7 +26,7 @@ def load_explanation(run_id: str, *, name: str | None = None, data: Any = None) 
     """
     with _download(run_id, name, VALUES_FILE) as (path, _, facts):
         result = load(path)
-    return result if data is None else _joined(result, as_table(data), facts)
+    return result if data is None else _joined(result, data, facts)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ def _download(run_id: str, name: str | None, file: str) -> Iterator[tuple[Path, 
         yield path, run.info.run_name or run_id, facts
 
 
-def _joined(result: Explanation, table: Any, facts: dict[str, str]) -> Explanation:
+def _joined(result: Explanation, data: Any, facts: dict[str, str]) -> Explanation:
+    table = as_table(data)
     rows, is_counted = table.shape[0], "rows_given" in facts
     needed = int(facts["rows_given"]) if is_counted else int(result.row_positions.max(initial=-1)) + 1
     if rows < needed or (is_counted and rows > needed):
@@ -83,4 +85,6 @@ def _joined(result: Explanation, table: Any, facts: dict[str, str]) -> Explanati
         raise InputError(
             "data does not hold the rows that were explained; pass the same rows in the same order, or leave data out"
         )
+    if is_other_frame(data) and not result.groups:
+        return with_cells(result, nw.from_native(data)[result.row_positions, list(cells.columns)].to_native())
     return joined

@@ -26,10 +26,14 @@ def as_table(data: Any) -> Any:
     if isinstance(data, list | tuple):
         cells = np.atleast_2d(data)
         return np.atleast_2d(np.array(data, dtype=object)) if cells.dtype.kind == "U" else cells
-    frame = nw.from_native(data, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if not is_other_frame(data):
         raise UnsupportedError(f"data is a {type(data).__name__}; pass the array or the table that was explained")
-    return frame.to_pandas()
+    return nw.from_native(data).to_pandas()
+
+
+def is_other_frame(data: Any) -> bool:
+    """Whether `data` is a table in memory from a library other than pandas, such as Polars."""
+    return not isinstance(data, pd.DataFrame) and isinstance(nw.from_native(data, pass_through=True), nw.DataFrame)
 
 
 def take(table: Any, positions: Any) -> Any:
@@ -62,7 +66,11 @@ def cells_behind(result: Explanation, table: Any, array_columns: list[str] | Non
 def with_cells(result: Explanation, cells: Any) -> Explanation:
     """`result` with the data and the row labels of what `cells_behind` gave."""
     full = result.with_all_axes()
-    full = replace(full, data=_per_feature(result, cells) if result.groups else cells)
+    full = replace(
+        full,
+        data=_per_feature(result, cells) if result.groups else cells,
+        row_labels=cells.index if isinstance(cells, pd.DataFrame) else None,
+    )
     return full.without_axes(set(full.axes) - set(result.axes))
 
 

@@ -60,6 +60,8 @@ def _run(run_id: str | None) -> Iterator[str]:
 
 
 def write_artifacts(result: Explanation, folder: Path, feature_values: bool) -> None:
+    if not feature_values:
+        result = replace(result, row_labels=None)
     (result if feature_values else replace(result, data=None)).save(folder / VALUES_FILE)
     _write_importance(result.importance(), folder)
     if not len(result.row_positions):

@@ -90,6 +90,6 @@ def test_keys_fit_in_a_file_name(boosted):
     importance = ferroshap.explain(*boosted).importance()
     importance.index = ["名" * 99 + ending for ending in "abcde"]
     with mlflow.start_run() as run:
-        keys = Entry(run.info.run_id, "n" * 60).metrics(importance, "p" * 120)
+        keys = Entry(run.info.run_id, "n" * 60).metrics(importance, {}, "p" * 120)
     assert sum(".importance.名" in key for key in keys) == 5
     assert max(len(key.encode()) for key in keys) <= 250

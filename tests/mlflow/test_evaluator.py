@@ -90,7 +90,8 @@ def test_any_feature_name_gets_its_own_metric():
     X = pd.DataFrame(numeric(rows=6, columns=len(names))[0], columns=names)
     _, run, explanation = evaluate(lambda rows: rows.sum(axis=1), X)
     assert explanation.feature_names == names
-    assert sorted(run.data.metrics.values()) == pytest.approx(sorted(explanation.importance()))
+    logged = [value for key, value in run.data.metrics.items() if key.startswith("ferroshap.importance.")]
+    assert sorted(logged) == pytest.approx(sorted(explanation.importance()))
 
 
 def test_arrays_take_the_given_feature_names():

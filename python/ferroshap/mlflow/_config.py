@@ -28,6 +28,7 @@ class Config:
     """`docs/mlflow.md` describes the keys."""
 
     background: Any = None
+    baseline_run: str | None = None
     explainability_algorithm: str | None = None
     explainability_nsamples: int | None = None
     ignore_exceptions: bool = True
@@ -62,6 +63,8 @@ class Config:
             check_switch(switch, getattr(self, switch))
         check_name(self.name)
         check_prefix(self.metric_prefix)
+        if self.baseline_run is not None and not isinstance(self.baseline_run, str):
+            raise InputError(f"baseline_run must be a run's id, not a {type(self.baseline_run).__name__}")
         if self.explainability_algorithm not in (None, *ALGORITHMS):
             raise InputError(
                 f"explainability_algorithm must be one of {', '.join(ALGORITHMS)}, "

@@ -7,8 +7,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, RunTag
@@ -71,15 +74,15 @@ class Entry:
         with tracking(f"store the explanation in run {self.run_id}"):
             self._client.log_artifacts(self.run_id, folder, self.name)
 
-    def metrics(self, importance: Any, prefix: str = "") -> dict[str, float]:
-        """The largest importances, under keys that every store accepts and no two features share."""
+    def metrics(self, importance: Any, gates: Mapping[str, float], prefix: str = "") -> dict[str, float]:
+        """`gates` and the largest importances, under keys that every store accepts and no two features share."""
+        metrics = {f"{prefix}{self.name}.{key}": value for key, value in gates.items()}
         stem = f"{prefix}{self.name}.importance."
         room = LONGEST_KEY - len(stem.encode())
         spellings = Counter(name.casefold() for name in importance.index)
-        return {
-            stem + _key(name, room, is_ambiguous=spellings[name.casefold()] > 1): float(value)
-            for name, value in importance.head(MOST_METRICS).items()
-        }
+        for name, value in importance.head(MOST_METRICS).items():
+            metrics[stem + _key(name, room, is_ambiguous=spellings[name.casefold()] > 1)] = float(value)
+        return metrics
 
     def complete(self, facts: Mapping[str, Any], metrics: Mapping[str, float], **links: str | None) -> None:
         """`links` ties the metrics to a model and a dataset, in releases of MLflow that can."""
@@ -92,11 +95,44 @@ class Entry:
         self._log(self._tags({"status": "failed", "error": cause}))
 
     def _tags(self, facts: Mapping[str, Any]) -> list[Any]:
-        return [RunTag(f"{self.name}.{key}", str(fact)[:LONGEST_TAG]) for key, fact in facts.items()]
+        return [
+            RunTag(f"{self.name}.{key}", str(fact)[:LONGEST_TAG]) for key, fact in facts.items() if fact is not None
+        ]
 
     def _log(self, tags: list[Any], metrics: list[Any] | None = None) -> None:
         with tracking(f"log to run {self.run_id}"):
             self._client.log_batch(self.run_id, metrics=metrics or [], tags=tags, synchronous=True)
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A complete explanation in a run."""
+
+    run_id: str
+    run_name: str
+    name: str
+    #: Its tags, without the name that they start with.
+    facts: dict[str, str]
+
+    @classmethod
+    def find(cls, run_id: str, name: str | None = None) -> Self:
+        """The explanation called `name`, or else the run's latest."""
+        with tracking(f"read run {run_id}"):
+            run = MlflowClient().get_run(run_id)
+        tags = run.data.tags
+        name = name or tags.get(LATEST_TAG, DEFAULT_NAME)
+        facts = {key.removeprefix(f"{name}."): fact for key, fact in tags.items() if key.startswith(f"{name}.")}
+        if facts.get("status") != "complete":
+            cause = facts.get("error") or f"its status is {facts.get('status', 'absent')}"
+            raise StorageError(f"run {run_id} has no complete explanation named {name!r}: {cause}")
+        return cls(run_id, run.info.run_name or run_id, name, facts)
+
+    @contextmanager
+    def download(self, file: str) -> Iterator[Path]:
+        with TemporaryDirectory() as folder:
+            with tracking(f"read {file} from run {self.run_id}"):
+                path = MlflowClient().download_artifacts(self.run_id, f"{self.name}/{file}", folder)
+            yield Path(path)
 
 
 def _key(name: str, room: int, is_ambiguous: bool) -> str:

@@ -1,6 +1,7 @@
 """What `mlflow.models.evaluate` runs."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +12,12 @@ from mlflow.models.evaluation import EvaluationResult
 
 from ferroshap import Explainer, Explanation
 from ferroshap._loaders.mlflow import LoggedModel
-from ferroshap.errors import InputError
+from ferroshap.errors import InputError, StorageError
 from ferroshap.mlflow._artifacts import FileArtifact
 from ferroshap.mlflow._classes import Classes
+from ferroshap.mlflow._comparison import Scale, gates_of, read_importance
 from ferroshap.mlflow._config import Call, Config
-from ferroshap.mlflow._entry import Entry
+from ferroshap.mlflow._entry import DEFAULT_NAME, Entry, Logged
 from ferroshap.mlflow._explainer_model import log_explainer
 from ferroshap.mlflow._pacing import explain_enough
 from ferroshap.mlflow._rows import cells_behind, take, with_cells
@@ -71,6 +73,7 @@ def _explain_and_log(
     predictions: str | None = None,
     **_: Any,
 ) -> Any:
+    baseline = _baseline(config)
     logged = LoggedModel.of(model, model_type=model_type, predictions=predictions)
     rows = logged.conform(dataset.features_data)
     classes = Classes()
@@ -102,7 +105,13 @@ def _explain_and_log(
     facts = facts_of(result, feature_values, cells) | {"rows_given": len(rows), "dataset": dataset.name}
     if config.log_explainer:
         facts["explainer"] = log_explainer(explainer, f"{entry.name}-explainer").model_uri
-    metrics = entry.metrics(result.importance(), config.metric_prefix or "")
+    importance = result.importance()
+    gates = gates_of(importance, baseline and read_importance(baseline))
+    metrics = entry.metrics(importance, gates, config.metric_prefix or "")
+    if baseline:
+        facts["baseline_run"] = baseline.run_id
+        if (scale := Scale.of(baseline.facts)).differs_from(Scale.of(facts)):
+            logger.warning("ferroshap measured drift between shares of %s and of %s", scale, result.units)
     links = {
         "model_id": getattr(model, "model_id", None),
         "dataset_name": dataset.name,
@@ -111,6 +120,16 @@ def _explain_and_log(
     # Given a model id, MLflow logs the returned metrics itself.
     entry.complete(facts, {} if model_id else metrics, **links)
     return EvaluationResult(metrics, artifacts)
+
+
+def _baseline(config: Config) -> Logged | None:
+    """The baseline run's explanation of the same name if the config chose one, and else its latest."""
+    if config.baseline_run is None:
+        return None
+    if config.name != DEFAULT_NAME:
+        with suppress(StorageError):
+            return Logged.find(config.baseline_run, config.name)
+    return Logged.find(config.baseline_run)
 
 
 def _named(result: Explanation, rows: Any, dataset: Any) -> Explanation:

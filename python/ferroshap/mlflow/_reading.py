@@ -1,74 +1,47 @@
-"""Reading explanations back from runs."""
+"""Reading an explanation back from a run."""
 
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import narwhals as nw
-import pandas as pd
-from mlflow import MlflowClient
 
 from ferroshap import Explanation, load
 from ferroshap.errors import InputError, StorageError
-from ferroshap.mlflow._entry import IMPORTANCE_FILE, LATEST_TAG, VALUES_FILE, tracking
+from ferroshap.mlflow._entry import VALUES_FILE, Logged
 from ferroshap.mlflow._rows import as_table, cells_behind, digest, is_other_frame, with_cells
-from ferroshap.plots import comparison
 
 
 def load_explanation(run_id: str, *, name: str | None = None, data: Any = None) -> Explanation:
-    """A run's latest explanation, or the one called `name`.
+    """Read an explanation back from a run.
 
-    `data` is the table that was evaluated or explained, in the same row order. Its rows are joined back on.
+    Parameters
+    ----------
+    run_id : str
+        The run that holds it.
+    name : str, optional
+        Which explanation to read. By default it is the run's latest.
+    data : table, optional
+        The table that was evaluated or explained, in the same row order. Its cells and its row labels
+        are joined on. Other rows are refused.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> import ferroshap, mlflow, pandas as pd
+    >>> X = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 5.0]}, index=["Ann", "Bo"])
+    >>> _ = ferroshap.mlflow.log_explanation(ferroshap.explain(lambda rows: rows["a"] * rows["b"], X))
+    >>> run_id = mlflow.last_active_run().info.run_id
+    >>> ferroshap.mlflow.load_explanation(run_id, data=X).index.tolist()
+    ['Ann', 'Bo']
     """
-    with _download(run_id, name, VALUES_FILE) as (path, _, facts):
+    logged = Logged.find(run_id, name)
+    if reason := logged.facts.get("values"):
+        raise StorageError(f"run {run_id} holds no values for the rows of {logged.name!r}: {reason}")
+    with logged.download(VALUES_FILE) as path:
         result = load(path)
-    return result if data is None else _joined(result, data, facts)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    #: Mean absolute values, with a row for each feature and a column for each run.
-    table: Any
-
-    def plot(self, *, top: int = 15, ax: Any = None) -> Any:
-        """Draw how the most important features move between the runs, and return the axes."""
-        return comparison(self.table, top, ax)
-
-
-def compare_runs(run_ids: Iterable[str], *, name: str | None = None) -> Comparison:
-    """Importance across runs. A feature that a run lacks is NaN there."""
-    columns: dict[str, Any] = {}
-    for run_id in [run_ids] if isinstance(run_ids, str) else run_ids:
-        with _download(run_id, name, IMPORTANCE_FILE) as (path, run_name, _):
-            columns[f"{run_name} ({run_id[:8]})" if run_name in columns else run_name] = json.loads(
-                path.read_text("utf-8")
-            )
-    if not columns:
-        raise InputError("there is no run to compare")
-    table = pd.DataFrame(columns)
-    return Comparison(table.loc[table.max(axis=1).sort_values(ascending=False, kind="stable").index])
-
-
-@contextmanager
-def _download(run_id: str, name: str | None, file: str) -> Iterator[tuple[Path, str, dict[str, str]]]:
-    """One artifact of a complete explanation, with the run's name and the explanation's tags."""
-    client = MlflowClient()
-    with TemporaryDirectory() as folder:
-        with tracking(f"read {file} from run {run_id}"):
-            run = client.get_run(run_id)
-            name = name or run.data.tags.get(LATEST_TAG, "ferroshap")
-            facts = {
-                key.removeprefix(f"{name}."): fact for key, fact in run.data.tags.items() if key.startswith(f"{name}.")
-            }
-            if facts.get("status") != "complete":
-                cause = facts.get("error") or f"its status is {facts.get('status', 'absent')}"
-                raise StorageError(f"run {run_id} has no complete explanation named {name!r}: {cause}")
-            path = Path(client.download_artifacts(run_id, f"{name}/{file}", folder))
-        yield path, run.info.run_name or run_id, facts
+    return result if data is None else _joined(result, data, logged.facts)
 
 
 def _joined(result: Explanation, data: Any, facts: dict[str, str]) -> Explanation:

@@ -1,6 +1,7 @@
 """Logging explanations to a run."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,9 +10,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ferroshap import Explanation, __version__, plots
+from ferroshap.errors import InputError
+from ferroshap.mlflow._comparison import gates_of
 from ferroshap.mlflow._config import check_switch
 from ferroshap.mlflow._entry import DEFAULT_NAME, IMPORTANCE_FILE, VALUES_FILE, Entry, tracking
 from ferroshap.mlflow._rows import digest
@@ -23,31 +27,90 @@ PICTURED_FEATURES = 15
 def log_explanation(
     result: Explanation, *, run_id: str | None = None, name: str = DEFAULT_NAME, log_feature_values: bool = False
 ) -> str:
-    """Log values, plots, a report, importance metrics and tags, and return the folder's name.
+    """Log an explanation's values, pictures, report, metrics and tags.
 
-    They go to `run_id`, else the active run, else a run of their own. No row of the data is uploaded
-    unless `log_feature_values` is set: the report has only ranks, and labels that ten rows share.
-    A name that the run already has gets a number.
+    The values of every row are logged. Those of a linear model are its rows, shifted and rescaled.
+
+    Parameters
+    ----------
+    result : Explanation
+        What to log.
+    run_id : str, optional
+        Where to log it. By default it goes to the active run, or else to a run of its own.
+    name : str
+        The folder, and the start of each tag and metric. A name that the run already has gets a number.
+    log_feature_values : bool
+        Whether to upload the rows' cells and labels. Without them the report has only ranks, and
+        labels that ten rows share.
+
+    Returns
+    -------
+    str
+        The name that was used.
+
+    Examples
+    --------
+    >>> import ferroshap
+    >>> result = ferroshap.explain(lambda rows: rows[:, 0] * rows[:, 1], [[1.0, 3.0], [2.0, 5.0]])
+    >>> ferroshap.mlflow.log_explanation(result)
+    'ferroshap'
     """
     check_switch("log_feature_values", log_feature_values)
+    importance = result.importance()
+    facts = facts_of(result, log_feature_values, result.with_all_axes().data)
     with _run(run_id) as run, TemporaryDirectory() as folder:
         entry = Entry(run, name)
         write_artifacts(result, Path(folder), log_feature_values)
         entry.upload(folder)
-        entry.complete(
-            facts_of(result, log_feature_values, result.with_all_axes().data), entry.metrics(result.importance())
-        )
+        entry.complete(facts, entry.metrics(importance, gates_of(importance)))
     return entry.name
 
 
-def log_importance(importance: Any, *, run_id: str | None = None, name: str = DEFAULT_NAME) -> str:
-    """Log a Series of importances alone, such as `ferroshap.spark.importance` gives."""
+def log_importance(
+    importance: Any, *, run_id: str | None = None, name: str = DEFAULT_NAME, units: str | None = None
+) -> str:
+    """Log importances alone, such as `ferroshap.spark.importance` gives.
+
+    Parameters
+    ----------
+    importance : pandas.Series
+        A mean absolute value for each feature.
+    run_id, name : str, optional
+        As for `log_explanation`.
+    units : str, optional
+        What they are measured in, as `Explanation.units` names it. `compare_runs` keeps other units apart.
+
+    Returns
+    -------
+    str
+        The name that was used.
+
+    Examples
+    --------
+    >>> import ferroshap, pandas as pd
+    >>> ferroshap.mlflow.log_importance(pd.Series({"age": 0.8, "pay": 0.3}), units="log-odds")
+    'ferroshap'
+    """
+    importance = _checked(importance)
+    facts = {"version": __version__, "units": units, "values": "only importances were logged"}
     with _run(run_id) as run, TemporaryDirectory() as folder:
         entry = Entry(run, name)
         _write_importance(importance, Path(folder))
         entry.upload(folder)
-        entry.complete({"version": __version__}, entry.metrics(importance))
+        entry.complete(facts, entry.metrics(importance, gates_of(importance)))
     return entry.name
+
+
+def _checked(importance: Any) -> Any:
+    """Importances under names that are text, largest first."""
+    try:
+        numbers = pd.Series(importance, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"importance must hold one number for each feature: {error}") from None
+    numbers = numbers.set_axis([str(name) for name in numbers.index])
+    if numbers.empty or numbers.index.has_duplicates or not numbers.between(0, math.inf, inclusive="left").all():
+        raise InputError("importance must name each feature once, with a finite number that is not negative")
+    return numbers.sort_values(ascending=False, kind="stable")
 
 
 @contextmanager

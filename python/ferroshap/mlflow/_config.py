@@ -38,6 +38,7 @@ class Config:
     log_model_explainability: bool = True
     max_seconds: float | None = None
     metric_prefix: str | None = None
+    model: Any = None
     name: str = DEFAULT_NAME
     pos_label: Any = None
     #: The keys that are options of `Explainer`.

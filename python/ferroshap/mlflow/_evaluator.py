@@ -2,25 +2,20 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pandas as pd
 from mlflow.models.evaluation import EvaluationResult
 
-from ferroshap import Explainer, Explanation
-from ferroshap._loaders.mlflow import LoggedModel
+from ferroshap import Explanation
 from ferroshap.errors import InputError, StorageError
 from ferroshap.mlflow._artifacts import FileArtifact
-from ferroshap.mlflow._classes import Classes
 from ferroshap.mlflow._comparison import Scale, gates_of, read_importance
 from ferroshap.mlflow._config import Call, Config
 from ferroshap.mlflow._entry import DEFAULT_NAME, Entry, Logged
 from ferroshap.mlflow._explainer_model import log_explainer
-from ferroshap.mlflow._pacing import explain_enough
-from ferroshap.mlflow._rows import cells_behind, take, with_cells
+from ferroshap.mlflow._subject import Subject
 from ferroshap.mlflow._writing import facts_of, write_artifacts
 
 # Under MLflow's logger, so that these lines appear wherever its own do.
@@ -74,37 +69,18 @@ def _explain_and_log(
     **_: Any,
 ) -> Any:
     baseline = _baseline(config)
-    logged = LoggedModel.of(model, model_type=model_type, predictions=predictions)
-    rows = logged.conform(dataset.features_data)
-    classes = Classes()
-    if model_type == "classifier" or config.label_list is not None or config.pos_label is not None:
-        targets = None if model_type == "regressor" else dataset.labels_data
-        classes = Classes.of(logged.model, config.label_list, targets, config.pos_label)
-    if model_type == "classifier":
-        logged = logged.as_classifier(rows, classes.labels)
-        classes = classes.with_scores(logged.scores, predictions)
-    explainer = Explainer(logged.model, logged.conform(config.background), **config.options)
-    if isinstance(rows, pd.DataFrame):
-        rows = rows[explainer.columns_among(rows.columns)]
-    explainer = explainer.with_background_from(rows)
-    result = explain_enough(lambda positions: explainer(take(rows, positions)), len(rows), config)
-    names = (
-        None if isinstance(rows, pd.DataFrame) else explainer.feature_names or [f"x{at}" for at in range(rows.shape[1])]
-    )
-    cells = cells_behind(result, rows, names)
-    result = classes.applied(_named(with_cells(result, cells), rows, dataset))
+    subject = Subject.of(model, dataset, config, model_type, predictions)
+    result, cells = subject.explain(config)
+    rows_given = len(subject.rows)
     logger.info(
-        "ferroshap explained %s of %s rows by the %s method", f"{len(result):,}", f"{len(rows):,}", result.method
+        "ferroshap explained %s of %s rows by the %s method", f"{len(result):,}", f"{rows_given:,}", result.method
     )
-    feature_values = bool(config.log_feature_values)
-    with TemporaryDirectory() as folder:
-        write_artifacts(result, Path(folder), feature_values)
-        entry.upload(folder)
-        files = sorted(Path(folder).iterdir())
-        artifacts = {path.stem: FileArtifact(f"{entry.uri}/{path.name}", data=path.read_bytes()) for path in files}
-    facts = facts_of(result, feature_values, cells) | {"rows_given": len(rows), "dataset": dataset.name}
+
+    facts = facts_of(result, config.log_feature_values, cells) | {"rows_given": rows_given, "dataset": dataset.name}
+    artifacts = _upload(entry, result, config)
     if config.log_explainer:
-        facts["explainer"] = log_explainer(explainer, f"{entry.name}-explainer").model_uri
+        facts["explainer"] = log_explainer(subject.explainer, f"{entry.name}-explainer").model_uri
+
     importance = result.importance()
     gates = gates_of(importance, baseline and read_importance(baseline))
     metrics = entry.metrics(importance, gates, config.metric_prefix or "")
@@ -132,8 +108,9 @@ def _baseline(config: Config) -> Logged | None:
     return Logged.find(config.baseline_run)
 
 
-def _named(result: Explanation, rows: Any, dataset: Any) -> Explanation:
-    """Take feature names from the dataset."""
-    if not isinstance(rows, pd.DataFrame) and not result.groups and result.feature_names[0] == "x0":
-        return replace(result, feature_names=[str(name) for name in dataset.feature_names])
-    return result
+def _upload(entry: Entry, result: Explanation, config: Config) -> dict[str, FileArtifact]:
+    with TemporaryDirectory() as folder:
+        write_artifacts(result, Path(folder), config.log_feature_values)
+        entry.upload(folder)
+        files = sorted(Path(folder).iterdir())
+        return {path.stem: FileArtifact(f"{entry.uri}/{path.name}", data=path.read_bytes()) for path in files}

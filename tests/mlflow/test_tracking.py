@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import mlflow
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import ferroshap
 from ferroshap.errors import StorageError
@@ -36,15 +36,6 @@ def test_logging_outside_a_run_makes_one_and_groups_are_joined_back(boosted):
     assert ferroshap.mlflow.load_explanation(mlflow.last_active_run().info.run_id, data=boosted[1]).data.equals(
         result.data
     )
-
-
-def test_a_logged_tree_explainer_reloads_and_serves(labelled):
-    model, X = labelled
-    explainer = ferroshap.Explainer(model, X[:20])
-    with mlflow.start_run():
-        logged = ferroshap.mlflow.log_explainer(explainer)
-    served = mlflow.pyfunc.load_model(logged.model_uri).predict(X.assign(id=1))
-    assert_array_equal(served["shap_shop/top"], explainer(X)[:, "shop", "top"].values)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import inspect
 import json
 import sys
 from importlib import metadata
+from os import PathLike
 from typing import Any
 
 import mlflow
@@ -14,6 +15,8 @@ from ferroshap.errors import InputError
 
 #: The modules that a pickled explainer may need.
 MODULES = ("cloudpickle", "numpy", "pandas", "sklearn", "xgboost", "lightgbm", "catboost")
+#: MLflow credits a new model with the run's metrics of the same step, and those are another model's.
+UNUSED_STEP = -1
 
 
 class ExplainerModel(mlflow.pyfunc.PythonModel):
@@ -38,10 +41,17 @@ def log_explainer(explainer: Explainer, name: str = "explainer", **arguments: An
     """
     if explainer.needs_background:
         raise InputError("a served explainer needs a background of its own; pass background= to Explainer")
-    if not {"pip_requirements", "conda_env"} & set(arguments):
-        arguments["pip_requirements"] = _requirements() + arguments.pop("extra_pip_requirements", [])
-    name_key = "name" if "name" in inspect.signature(mlflow.pyfunc.log_model).parameters else "artifact_path"
-    return mlflow.pyfunc.log_model(python_model=ExplainerModel(explainer), **{name_key: name}, **arguments)
+    return _log_model(ExplainerModel(explainer), name, arguments)
+
+
+def _log_model(model: ExplainerModel, name: str, arguments: dict[str, Any]) -> Any:
+    if arguments.get("pip_requirements") is None and arguments.get("conda_env") is None:
+        extra = arguments.pop("extra_pip_requirements", None) or []
+        is_file = isinstance(extra, str | PathLike)
+        arguments["pip_requirements"] = _requirements() + ([f"-r {extra}"] if is_file else list(extra))
+    if "name" in inspect.signature(mlflow.pyfunc.log_model).parameters:
+        return mlflow.pyfunc.log_model(name=name, python_model=model, **{"step": UNUSED_STEP} | arguments)
+    return mlflow.pyfunc.log_model(name, python_model=model, **arguments)
 
 
 def _requirements() -> list[str]:

@@ -105,7 +105,7 @@ class Explanation(Record):
         """
         if by is None:
             return importance.importance(self)
-        return importance.importance_by(self, *importance.cohorts_of(self, by))
+        return importance.importance_by(self, by)
 
     def reasons(
         self, top: int = 4, direction: Literal["both", "up", "down"] = "both", *, output: str | int | None = None
@@ -209,11 +209,33 @@ class Explanation(Record):
         """
         save_batches([self], path)
 
-    def report(self, path: str | PathLike[str], *, feature_values: bool = True) -> None:
-        """Write a self-contained, interactive HTML report. Without `feature_values` it shows only their ranks."""
+    def report(
+        self, path: str | PathLike[str], *, by: Any = None, feature_values: bool = True, per_row: bool = True
+    ) -> None:
+        """Write an interactive report as one HTML file that needs no network.
+
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced only once the new one is whole.
+        by : str, int or array-like, optional
+            Cohorts to compare, as for `importance`. Their names are shown whatever the switches below say, if
+            they have ten rows. The page also offers the cohorts of the leading features.
+        feature_values : bool, default True
+            If false, the page holds no ids, only percentiles of numbers, and only labels that ten rows share.
+        per_row : bool, default True
+            If false, the page holds nothing about any one row: only importances, and how they were computed.
+
+        Examples
+        --------
+        >>> import ferroshap, numpy as np, tempfile
+        >>> result = ferroshap.explain(lambda rows: rows @ [1, 2], np.eye(2), np.zeros((1, 2)))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.report(f"{folder}/report.html")
+        """
         from ferroshap.plots._report import write_report
 
-        write_report(self, path, feature_values)
+        write_report(self, path, by=by, feature_values=feature_values, per_row=per_row)
 
     def __repr__(self) -> str:
         return printing.as_text(self)

@@ -1,8 +1,9 @@
 """Mean absolute values, of all rows or of cohorts."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,38 +42,55 @@ def importance(record: Record) -> Any:
     return pd.Series(means, record.feature_names, name="importance").sort_values(ascending=False, kind="stable")
 
 
-def importance_by(record: Record, codes: Array, cohorts: Any) -> Any:
+@dataclass(frozen=True)
+class Cohorts:
+    """Groups of rows, none of them empty."""
+
+    #: Each row's position in `names`.
+    of_row: Array
+    #: A pandas Index, named for the feature or the Series that it came from.
+    names: Any
+    sizes: Array
+
+    @classmethod
+    def of(cls, record: Record, by: Any, most_numbers: int = MOST_NUMBERS_AS_COHORTS) -> Self:
+        import pandas as pd
+
+        full = record.with_all_axes()
+        labels = _feature_as_labels(full, by, most_numbers) if pd.api.types.is_scalar(by) else _given_labels(full, by)
+        try:
+            codes, found = pd.factorize(labels, sort=True)
+        except TypeError as error:
+            raise InputError(f"by must hold labels such as text or numbers: {error}") from None
+        names = pd.Index(found.tolist(), name=labels.name, tupleize_cols=False)
+        if (codes < 0).any():
+            codes = np.where(codes < 0, len(names), codes)
+            names = names.astype(object).insert(len(names), MISSING)
+        # Small integers are sorted by radix, several times faster.
+        return cls(codes.astype(np.min_scalar_type(len(names))), names, np.bincount(codes))
+
+    def largest(self, count: int) -> Array:
+        """The positions of the cohorts with the most rows, in their own order."""
+        return np.sort(np.argsort(-self.sizes, kind="stable")[:count])
+
+    def mean_sizes(self, values: Floats) -> Floats:
+        """From values shaped (rows, features, outputs), mean absolute values shaped (cohorts, features, outputs)."""
+        totals = np.zeros((len(self.names), *values.shape[1:]))
+        for block in blocks(values):
+            order = np.argsort(self.of_row[block], kind="stable")
+            present, starts = np.unique(self.of_row[block][order], return_index=True)
+            totals[present] += np.add.reduceat(np.abs(values[block][order]), starts)
+        return totals / self.sizes[:, None, None]
+
+
+def importance_by(record: Record, by: Any) -> Any:
     """A frame with a column for each cohort. Its features are in the order of their importance over all rows."""
     import pandas as pd
 
-    values = record.per_feature()
-    totals = np.zeros((len(cohorts), *values.shape[1:]))
-    order = np.argsort(codes, kind="stable")
-    for block in blocks(values):
-        rows = order[block]
-        present, starts = np.unique(codes[rows], return_index=True)
-        totals[present] += np.add.reduceat(np.abs(values[rows]), starts)
-    sums = totals.mean(axis=2).T
-    table = pd.DataFrame(sums / np.bincount(codes), record.feature_names, cohorts)
-    return table.iloc[np.argsort(-sums.sum(axis=1), kind="stable")]
-
-
-def cohorts_of(record: Record, by: Any) -> tuple[Array, Any]:
-    """Each row's position among the cohorts, and a pandas Index of them. None is empty."""
-    import pandas as pd
-
-    full = record.with_all_axes()
-    labels = _feature_as_labels(full, by) if pd.api.types.is_scalar(by) else _given_labels(full, by)
-    try:
-        codes, found = pd.factorize(labels, sort=True)
-    except TypeError as error:
-        raise InputError(f"by must hold labels such as text or numbers: {error}") from None
-    cohorts = pd.Index(found.tolist(), name=labels.name, tupleize_cols=False)
-    if (codes < 0).any():
-        codes = np.where(codes < 0, len(cohorts), codes)
-        cohorts = cohorts.astype(object).insert(len(cohorts), MISSING)
-    # Small integers are sorted by radix, several times faster.
-    return codes.astype(np.min_scalar_type(-len(cohorts) - 1)), cohorts
+    cohorts = Cohorts.of(record, by)
+    means = cohorts.mean_sizes(record.per_feature()).mean(axis=2).T
+    table = pd.DataFrame(means, record.feature_names, cohorts.names)
+    return table.iloc[np.argsort(-(means * cohorts.sizes).sum(axis=1), kind="stable")]
 
 
 def _given_labels(full: Record, by: Any) -> Any:
@@ -87,13 +105,13 @@ def _given_labels(full: Record, by: Any) -> Any:
     return pd.Series(np.asarray(by))
 
 
-def _feature_as_labels(full: Record, feature: Any) -> Any:
-    at = int(np.asarray(keys.positions(feature, "feature", len(full.feature_names), full.feature_names)))
+def _feature_as_labels(full: Record, feature: Any, most_numbers: int) -> Any:
+    at = full.position_of(feature)
     name = full.feature_names[at]
     if not full.has_value(at):
         raise InputError(f"this result has no values of {name!r}; pass by= a label for each row instead")
     column = Table.of(full.data).column(at).rename(name)
-    if column.dtype.kind in "iuf" and column.nunique() > MOST_NUMBERS_AS_COHORTS:
+    if column.dtype.kind in "iuf" and column.nunique() > most_numbers:
         return _quartiles(column)
     return column
 

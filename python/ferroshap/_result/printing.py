@@ -38,6 +38,11 @@ def number_text(number: float) -> str:
     return f"{number:,.0f}" if 1e3 <= abs(number) < 1e12 else f"{number:.4g}"
 
 
+def cell_text(number: float) -> str:
+    """Years and codes read badly with a comma."""
+    return f"{number:.0f}" if float(number).is_integer() and abs(number) < 1e4 else number_text(number)
+
+
 def signed_text(number: float) -> str:
     return f"+{number_text(number)}" if number > 0 else number_text(number + 0.0)
 
@@ -59,7 +64,7 @@ def as_html(record: Record) -> str:
 
 
 def _headline(record: Record) -> str:
-    sizes = [_counted(size, axis) for size, axis in zip(record.shape, record.axes, strict=True)]
+    sizes = [counted(size, axis) for size, axis in zip(record.shape, record.axes, strict=True)]
     what = " × ".join(sizes) or "one value"
     if "row" not in record.axes and (record.row_labels is not None or record.positions is not None):
         what = f"row {record.index.tolist()[0]}: {what}"
@@ -67,7 +72,7 @@ def _headline(record: Record) -> str:
     return f"Explanation of {what} ({record.method} method, {subject(record.units, output)})"
 
 
-def _counted(size: int, noun: str) -> str:
+def counted(size: int, noun: str) -> str:
     return f"1 {noun}" if size == 1 else f"{size:,} {noun}s"
 
 
@@ -100,7 +105,7 @@ def _steps(one: Record) -> Any:
     shown, rest = order[:PRINTED_FEATURES], order[PRINTED_FEATURES:]
     names, steps = [_with_cell(one, at) for at in shown], list(values[shown])
     if len(rest):
-        names.append(_counted(len(rest), "other feature"))
+        names.append(counted(len(rest), "other feature"))
         steps.append(values[rest].sum(axis=0))
     lines = [
         [number_text(number) for number in base[outputs]],
@@ -119,4 +124,4 @@ def _with_cell(one: Record, feature: int) -> str:
     if column.isna().all():
         return f"{name} = missing"
     cell = column.iloc[0]
-    return f"{name} = {number_text(cell) if column.dtype.kind == 'f' else cell}"
+    return f"{name} = {cell_text(cell) if column.dtype.kind == 'f' else cell}"

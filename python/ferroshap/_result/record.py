@@ -166,6 +166,13 @@ class Record:
             )
         return values.sum(axis=2)
 
+    def position_of(self, feature: str | int) -> int:
+        """Where a feature stands, given its name or its position."""
+        found = keys.positions(feature, "feature", len(self.feature_names), self.feature_names)
+        if isinstance(found, slice) or found.ndim:
+            raise InputError(f"one feature's name or position is needed, not {feature!r}")
+        return int(found)
+
     def has_value(self, feature: int) -> bool:
         """Whether `data` has cells for the feature at this position. A group of several columns has none."""
         name = self.feature_names[feature]

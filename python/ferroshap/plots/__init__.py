@@ -1,21 +1,27 @@
-"""Pictures of an `Explanation`. Each takes `ax=` and returns matplotlib axes."""
+"""Pictures of an `Explanation`. Each takes `ax=`, returns matplotlib axes and changes no global setting."""
 
 from collections.abc import Callable
-from functools import partial, update_wrapper
-from typing import Any
+from functools import partial
+from typing import Any, Concatenate, ParamSpec
 
 from ferroshap._result.record import Record
+from ferroshap.plots._bar import bar
+from ferroshap.plots._beeswarm import beeswarm
 from ferroshap.plots._comparison import comparison
-from ferroshap.plots._one_row import force, waterfall
-from ferroshap.plots._overview import bar, beeswarm, heatmap, interactions, scatter
+from ferroshap.plots._decision import decision
+from ferroshap.plots._force import force
+from ferroshap.plots._grids import heatmap, interactions
+from ferroshap.plots._scatter import scatter
 from ferroshap.plots._sequence import sequence
 from ferroshap.plots._style import size_for
+from ferroshap.plots._waterfall import waterfall
 
 __all__ = [
     "Plots",
     "bar",
     "beeswarm",
     "comparison",
+    "decision",
     "force",
     "heatmap",
     "interactions",
@@ -25,19 +31,36 @@ __all__ = [
     "waterfall",
 ]
 
+_Options = ParamSpec("_Options")
+
 
 class Plots:
-    """This module's pictures, bound to one explanation as `result.plot`."""
+    """This module's pictures, bound to one explanation as `result.plot`.
+
+    Parameters
+    ----------
+    result : Explanation
+        The values to draw.
+
+    Examples
+    --------
+    >>> import ferroshap
+    >>> ax = ferroshap.shapley({"a": 1, "b": 2, ("a", "b"): 5}).plot.waterfall()
+    """
 
     def __init__(self, result: Record) -> None:
-        def bound(picture: Callable[..., Any]) -> Callable[..., Any]:
-            return update_wrapper(partial(picture, result), picture)
+        self.bar = _bound(bar, result)
+        self.beeswarm = _bound(beeswarm, result)
+        self.decision = _bound(decision, result)
+        self.force = _bound(force, result)
+        self.heatmap = _bound(heatmap, result)
+        self.interactions = _bound(interactions, result)
+        self.scatter = _bound(scatter, result)
+        self.sequence = _bound(sequence, result)
+        self.waterfall = _bound(waterfall, result)
 
-        self.bar = bound(bar)
-        self.beeswarm = bound(beeswarm)
-        self.force = bound(force)
-        self.heatmap = bound(heatmap)
-        self.interactions = bound(interactions)
-        self.scatter = bound(scatter)
-        self.sequence = bound(sequence)
-        self.waterfall = bound(waterfall)
+
+def _bound(picture: Callable[Concatenate[Record, _Options], Any], result: Record) -> Callable[_Options, Any]:
+    bound = partial(picture, result)
+    bound.__doc__ = picture.__doc__
+    return bound

@@ -3,9 +3,11 @@
 Every level is a grouping of the cells of a sequence, so each is one call of `explain` with groups.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -17,24 +19,42 @@ from ferroshap._model.encoding import holds_labels, numbers
 from ferroshap._types import Array
 from ferroshap.errors import InputError
 
-LEVELS = ("event", "feature", "cell")
+Level = Literal["event", "feature", "cell"]
+LEVELS = get_args(Level)
 EVERY, PRUNED, OTHER_EVENTS, OTHER_FEATURES = "", "pruned events", "other events", "other features"
-PRUNING_CELLS = 1 << 22
+#: While pruning, the model gets about this many cells at a time.
+CELLS_PER_CALL = 1 << 22
 
 
 def average_event(events: Any, *, categorical: Iterable[str | int] = ()) -> Any:
     """A baseline event: each feature's median, or its most common value if it holds labels.
 
-    `events` is a table of events, or an array of sequences. `categorical` names features whose
-    numbers are really codes.
+    Parameters
+    ----------
+    events : table or array
+        A table of events, or an array of sequences shaped (batch, time, features).
+    categorical : iterable of str or int, optional
+        The features whose numbers are really codes.
+
+    Returns
+    -------
+    pandas.Series or ndarray
+        A Series for a table with column names, and otherwise an array.
+
+    Examples
+    --------
+    >>> import ferroshap, numpy as np
+    >>> ferroshap.average_event(np.array([[1.0, 7.0], [2.0, 7.0], [9.0, 3.0]]), categorical=[1])
+    array([2., 7.])
     """
     import pandas as pd
 
-    table = Table.of(events.reshape(-1, events.shape[-1]) if getattr(events, "ndim", 2) == 3 else events, "events")
+    if getattr(events, "ndim", None) == 3:
+        events = events.reshape(-1, events.shape[-1])
+    table = Table.of(events, "events")
     names = table.names() or list(map(str, range(table.width)))
-    coded = {
-        names[feature] if isinstance(feature, int) and feature < len(names) else feature for feature in categorical
-    }
+    by_position = dict(enumerate(names)) | dict(enumerate(names, start=-len(names)))
+    coded = {feature if isinstance(feature, str) else by_position.get(feature, feature) for feature in categorical}
     if unknown := coded - set(names):
         raise InputError(f"categorical names {unknown.pop()!r}, which is not a feature")
 
@@ -54,60 +74,164 @@ def explain_sequence(
     model: Callable[[Array], Any],
     sequence: Any,
     baseline: Any,
-    level: str = "event",
+    level: Level = "event",
     *,
     prune: float | None = None,
     top_events: int = 3,
     top_features: int = 3,
     feature_names: Sequence[str] | None = None,
-    **options: Any,
+    method: str = "auto",
+    output: str = "auto",
+    budget: int | None = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> Explanation:
-    """Explain one sequence, shaped (time, features) with the oldest event first.
+    """Explain a model's output for one sequence, by event, by feature or by cell.
 
-    `model` takes (batch, time, features). `baseline` is one event, or a whole sequence. With `prune`,
-    the oldest events become one player, as many as together are worth at most that. The cell level
-    crosses the `top_events` with the `top_features`. The options are those of `explain`.
+    Parameters
+    ----------
+    model : callable
+        Takes an array shaped (batch, time, features). An object with `predict` will do too.
+    sequence : table
+        Shaped (time, features), with the oldest event first.
+    baseline : table or row
+        What stands in for absent cells: one event, such as `average_event` gives, or a whole sequence.
+    level : {"event", "feature", "cell"}, default "event"
+        What the players are.
+    prune : float, optional
+        The oldest events become one player, as many as together are worth at most this.
+    top_events, top_features : int, default 3
+        The cell level crosses this many of the most important events and features, and pools the others.
+    feature_names : sequence of str, optional
+        Names for the features of an array.
+    method, output : str, default "auto"
+        As for `explain`.
+    budget : int, optional
+        The number of model rows that a sampled method may spend.
+    tolerance : float, optional
+        Stop sampling once the standard errors fall under this share of the values' range.
+    seed : int, default 0
+        The seed of all sampling.
+    n_jobs : int, optional
+        The number of threads. By default, all available cores.
+    progress : bool, optional
+        Whether to show a bar. By default it shows for long work on a terminal or in a notebook.
+
+    Returns
+    -------
+    Explanation
+        One row, whose features are the players. "event -1" is the last event.
+
+    Examples
+    --------
+    >>> import ferroshap, numpy as np
+    >>> sequence = np.array([[1.0, 2.0], [3.0, 4.0]])
+    >>> result = ferroshap.explain_sequence(lambda batch: batch.sum(axis=(1, 2)), sequence, np.zeros(2))
+    >>> result.feature_names, result.values
+    (['event -2', 'event -1'], array([3., 7.]))
     """
     if level not in LEVELS:
         raise InputError(f"level must be one of {', '.join(LEVELS)}, not {level!r}")
-    if "groups" in options:
-        raise InputError("a sequence's groups are set by level=, so groups= cannot be given")
     if prune is not None and not prune >= 0:
         raise InputError(f"prune must be a number from 0 up, not {prune!r}")
-    game = _SequenceGame.of(model, sequence, baseline, feature_names, options)
-    steps = len(game.cells)
+    solve = partial(
+        explain,
+        method=method,
+        output=output,
+        budget=budget,
+        tolerance=tolerance,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    game = _SequenceGame.of(model, sequence, baseline, feature_names, solve)
     pruned = 0 if prune is None else game.prunable(prune)
-    events = [PRUNED] * pruned + [f"event {step - steps}" for step in range(pruned, steps)]
-    by_event, by_feature = (
-        (events, [EVERY] * len(game.features)),
-        ([PRUNED] * pruned + [EVERY] * (steps - pruned), game.features),
-    )
-    if level != "cell":
-        return game.explain(*(by_event if level == "event" else by_feature))
-    kept_events = {PRUNED, *_top(game.explain(*by_event), top_events)}
-    kept_features = _top(game.explain(*by_feature), top_features)
-    return game.explain(
-        [event if event in kept_events else OTHER_EVENTS for event in events],
-        [feature if feature in kept_features else OTHER_FEATURES for feature in game.features],
-    )
+    if level == "event":
+        return game.by_event(pruned)
+    if level == "feature":
+        return game.by_feature(pruned)
+    return game.by_cell(pruned, top_events, top_features)
 
 
 def explain_sequences(
-    model: Callable[[Array], Any], sequences: Iterable[Any], baseline: Any, level: str = "event", **options: Any
+    model: Callable[[Array], Any],
+    sequences: Iterable[Any],
+    baseline: Any,
+    level: Level = "event",
+    *,
+    prune: float | None = None,
+    top_events: int = 3,
+    top_features: int = 3,
+    feature_names: Sequence[str] | None = None,
+    method: str = "auto",
+    output: str = "auto",
+    budget: int | None = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> Explanation:
-    """Explain many sequences of any lengths, a row for each, aligned at their last event.
+    """Explain many sequences of any lengths, aligned at their last event.
 
-    A player that a sequence lacks is worth zero in its row. The options are those of `explain_sequence`.
+    Parameters
+    ----------
+    sequences : iterable of tables
+        Each is shaped (time, features), with the oldest event first.
+    model, baseline, level, prune, top_events, top_features, feature_names
+        As for `explain_sequence`.
+    method, output, budget, tolerance, seed, n_jobs, progress
+        The same, for each sequence.
+
+    Returns
+    -------
+    Explanation
+        A row for each sequence. A player that a sequence lacks is worth zero in its row.
+
+    Examples
+    --------
+    >>> import ferroshap, numpy as np
+    >>> sequences = [np.ones((2, 3)), np.ones((1, 3))]
+    >>> ferroshap.explain_sequences(lambda batch: batch.sum(axis=(1, 2)), sequences, np.zeros(3)).values
+    array([[3., 3.],
+           [0., 3.]])
     """
-    results = [explain_sequence(model, sequence, baseline, level, **options) for sequence in sequences]
+    results = [
+        explain_sequence(
+            model,
+            sequence,
+            baseline,
+            level,
+            prune=prune,
+            top_events=top_events,
+            top_features=top_features,
+            feature_names=feature_names,
+            method=method,
+            output=output,
+            budget=budget,
+            tolerance=tolerance,
+            seed=seed,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        for sequence in sequences
+    ]
     if not results:
         raise InputError("there is no sequence to explain")
+    return _stacked(results)
+
+
+def _stacked(results: list[Explanation]) -> Explanation:
+    """One result with a row for each of these, and the players of all."""
     cells = sorted(dict.fromkeys(cell for result in results for cell in result.cells or ()), key=_age)
     column = {cell: at for at, cell in enumerate(cells)}
-    values, errors = np.zeros((2, len(results), len(cells), *results[0].shape[1:]))
+    shape = (len(results), len(cells), *results[0].shape[1:])
+    values, errors = np.zeros(shape), np.zeros(shape)
     for row, result in enumerate(results):
         own = [column[cell] for cell in result.cells or ()]
-        values[row, own], errors[row, own] = result.values, result.standard_errors
+        values[row, own] = result.values
+        errors[row, own] = result.standard_errors
     return replace(
         results[0],
         values=values,
@@ -116,11 +240,15 @@ def explain_sequences(
         axes=("row", *results[0].axes),
         feature_names=[_name(cell) for cell in cells],
         cells=cells,
-        positions=None,
-        row_labels=None,
         method=" and ".join(sorted({result.method for result in results})),
-        budget=max(result.budget or 0 for result in results),
+        budget=max((result.budget for result in results if result.budget is not None), default=None),
+        notes=tuple(dict.fromkeys(note for result in results for note in result.notes)),
     )
+
+
+def _unbatched(sequence: Any) -> Any:
+    """A batch of one sequence is that sequence."""
+    return sequence[0] if getattr(sequence, "ndim", None) == 3 and len(sequence) == 1 else sequence
 
 
 def _as_array(table: Table) -> Array:
@@ -131,7 +259,11 @@ def _as_array(table: Table) -> Array:
 
 
 def _age(cell: tuple[str, str]) -> float:
-    return int(cell[0].split()[1]) if cell[0].startswith("event ") else -np.inf if cell[0] == PRUNED else 0
+    """Pruned events come first, then single events from the oldest, then players that span events."""
+    event, _ = cell
+    if event == PRUNED:
+        return -math.inf
+    return int(event.removeprefix("event ")) if event.startswith("event ") else 0
 
 
 def _name(cell: tuple[str, str]) -> str:
@@ -148,16 +280,14 @@ class _SequenceGame:
     cells: Array
     baseline: Array
     features: list[str]
-    options: dict[str, Any]
+    #: `explain`, with the caller's options.
+    solve: Callable[..., Explanation]
 
     @classmethod
     def of(
-        cls, model: Any, sequence: Any, baseline: Any, names: Sequence[str] | None, options: dict[str, Any]
+        cls, model: Any, sequence: Any, baseline: Any, names: Sequence[str] | None, solve: Callable[..., Explanation]
     ) -> "_SequenceGame":
-        if getattr(sequence, "ndim", 2) == 3 and len(sequence) == 1:
-            sequence = sequence[0]
-        if getattr(baseline, "ndim", 2) == 3 and len(baseline) == 1:
-            baseline = baseline[0]
+        sequence, baseline = _unbatched(sequence), _unbatched(baseline)
         if getattr(sequence, "ndim", 2) != 2:
             raise InputError(
                 f"a sequence is shaped (time, features), not {sequence.shape}; for several, use explain_sequences"
@@ -180,7 +310,7 @@ class _SequenceGame:
             cells,
             np.broadcast_to(_as_array(other), cells.shape),
             features,
-            options,
+            solve,
         )
 
     def prunable(self, tolerance: float) -> int:
@@ -188,7 +318,8 @@ class _SequenceGame:
         steps = len(self.cells)
         is_old = (np.arange(steps) < np.arange(steps + 1)[:, None])[..., None]
         masks = np.concatenate([is_old, ~is_old])
-        parts = np.array_split(masks, min(len(masks), -(-len(masks) * self.cells.size // PRUNING_CELLS)))
+        calls = math.ceil(len(masks) * self.cells.size / CELLS_PER_CALL)
+        parts = np.array_split(masks, min(len(masks), calls))
         outputs = [
             checked_prediction(self.model(np.where(part, self.cells, self.baseline)), len(part)) for part in parts
         ]
@@ -196,19 +327,36 @@ class _SequenceGame:
         worth = (only_old - only_old[0] + only_new[0] - only_new) / 2
         return int(np.flatnonzero(np.abs(worth[:steps]).max(axis=1) <= tolerance).max())
 
-    def explain(self, events: list[str], features: list[str]) -> Explanation:
+    def by_event(self, pruned: int) -> Explanation:
+        return self._by_label(self._events(pruned), [EVERY] * len(self.features))
+
+    def by_feature(self, pruned: int) -> Explanation:
+        return self._by_label([PRUNED if event == PRUNED else EVERY for event in self._events(pruned)], self.features)
+
+    def by_cell(self, pruned: int, top_events: int, top_features: int) -> Explanation:
+        kept_events = {PRUNED, *_top(self.by_event(pruned), top_events)}
+        kept_features = _top(self.by_feature(pruned), top_features)
+        return self._by_label(
+            [event if event in kept_events else OTHER_EVENTS for event in self._events(pruned)],
+            [feature if feature in kept_features else OTHER_FEATURES for feature in self.features],
+        )
+
+    def _events(self, pruned: int) -> list[str]:
+        steps = len(self.cells)
+        return [PRUNED if step < pruned else f"event {step - steps}" for step in range(steps)]
+
+    def _by_label(self, events: list[str], features: list[str]) -> Explanation:
         """Cells are one player where both their event's and their feature's labels agree."""
         groups: dict[tuple[str, str], list[int]] = {}
         for step, event in enumerate(events):
             for at, feature in enumerate(features):
-                groups.setdefault((event, EVERY if event == PRUNED else feature), []).append(step * len(features) + at)
-        result = explain(
+                player = (event, EVERY if event == PRUNED else feature)
+                groups.setdefault(player, []).append(step * len(features) + at)
+        result = self.solve(
             lambda rows: self.model(rows.reshape(-1, *self.cells.shape)),
             self.cells.reshape(-1),
             self.baseline.reshape(1, -1),
             groups={f"group {at}": members for at, members in enumerate(groups.values())},
-            **self.options,
         )
-        return replace(
-            result, data=None, groups=None, feature_names=[_name(cell) for cell in groups], cells=list(groups)
-        )
+        names = [_name(cell) for cell in groups]
+        return replace(result, data=None, positions=None, groups=None, feature_names=names, cells=list(groups))

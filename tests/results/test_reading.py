@@ -69,6 +69,11 @@ def test_one_row_prints_its_way_to_the_prediction():
     assert "log-odds of class 1" in printed
 
 
+def test_a_prediction_of_zero_prints_as_zero():
+    result = replace(ferroshap.shapley({"a": 1}), values=np.array([-0.3]), base_values=np.float64(0.1 + 0.2))
+    assert repr(result).split()[-2:] == ["prediction", "0"]
+
+
 @pytest.mark.parametrize(("direction", "sign"), [("both", None), ("up", 1), ("down", -1)])
 def test_reasons_match_a_sort_of_each_row(result, direction, sign):
     chosen = result[np.arange(20_000) % 500, :, "top"]

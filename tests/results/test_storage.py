@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -53,6 +54,14 @@ def test_format_version_1_always_opens():
     assert_allclose(result.base_values, [[1, 0], [1, 0]])
     assert result.data.to_dict("list") == {"size": [1, 2], "colour": ["red", "blue"]}
     assert (result.row_labels, result.index.tolist(), result.units) == (None, [0, 1], "output")
+
+
+def test_periods_in_version_1_open_before_pandas_has_told_arrow_of_them(tmp_path):
+    table = pq.read_table(FIXTURE)
+    facts = json.loads(table.schema.metadata[b"ferroshap"])
+    facts["dtypes"][0] = "period[M]"
+    pq.write_table(table.replace_schema_metadata({"ferroshap": json.dumps(facts)}), tmp_path / "saved")
+    assert ferroshap.load(tmp_path / "saved").data["size"].astype(str).tolist() == ["1970-02", "1970-03"]
 
 
 def test_format_version_2_always_opens():

@@ -79,7 +79,7 @@ def of_labels(key: Any, index: Any) -> Any:
         return np.asarray(pd.Series(np.arange(len(index)), index).loc[key])
     except (LookupError, TypeError, ValueError, pd.errors.IndexingError, pd.errors.InvalidIndexError) as error:
         raise SelectionError(
-            f"cannot find the rows {error}; loc takes only labels of rows, such as {listing(index[:3].tolist())}"
+            f"loc takes labels of rows, such as {listing(index[:3].tolist())}, and cannot find these: {error}"
         ) from None
 
 

@@ -11,6 +11,8 @@ from ferroshap._result.record import Record
 
 PRINTED_FEATURES = 10
 PRINTED_OUTPUTS = 6
+#: A sum this much smaller than its base is a rounded zero.
+ROUNDING = 1e-12
 #: What each of the units is called for an unnamed output, and for a named one.
 SUBJECTS = {
     "log-odds": ("log-odds", "log-odds of {}"),
@@ -100,6 +102,7 @@ def _steps(one: Record) -> Any:
 
     values, base = one.per_feature()[0], one.base_values[0]
     totals = base + values.sum(axis=0)
+    totals[np.abs(totals) < ROUNDING * np.abs(base)] = 0
     outputs = np.sort(np.argsort(-totals, kind="stable")[:PRINTED_OUTPUTS])
     order = np.argsort(-np.abs(values[:, outputs]).sum(axis=1), kind="stable")
     shown, rest = order[:PRINTED_FEATURES], order[PRINTED_FEATURES:]

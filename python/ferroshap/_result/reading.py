@@ -30,7 +30,8 @@ def read_record(path: str | os.PathLike[str]) -> Record:
     try:
         file = native_file(Path(path).expanduser())
     except OSError as error:
-        raise StorageError(f"cannot read {path}: {os.strerror(error.errno) if error.errno else error}") from error
+        cause = os.strerror(error.errno) if error.errno else "it is not a regular file"
+        raise StorageError(f"cannot read {path}: {cause}") from error
     try:
         with file:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
@@ -57,7 +58,7 @@ def _from_version_1(facts: dict[str, Any]) -> dict[str, Any]:
     """It has no labels or units, and it lists the dtypes of the first batch alone."""
     dtypes = {}
     for name, dtype in zip(facts["feature_names"], facts.get("dtypes") or [], strict=False):
-        if isinstance(dtype, dict) or dtype.startswith((*NULLABLE, "category")):
+        if isinstance(dtype, dict) or dtype.startswith((*NULLABLE, "category", "period", "interval")):
             dtypes[f"data_{name}"] = dtype
     is_partial = {
         "feature": "feature" not in facts["axes"],

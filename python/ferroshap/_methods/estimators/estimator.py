@@ -52,8 +52,17 @@ class Game:
         parts: list[Floats] = [np.empty((0, len(self.full)))]
         for start in range(0, len(design), step):
             [outputs] = yield [self.against_all(design[start : start + step], places)]
-            parts.append((self.weights @ outputs.reshape(len(outputs), -1)).reshape(outputs.shape[1:]))
+            parts.append(self._mean(outputs))
         return np.concatenate(parts)
+
+    @property
+    def ends(self) -> Floats:
+        """The worth of nobody and of everybody, rounded as `worth` would round them."""
+        return self._mean(np.stack([self.empty, np.broadcast_to(self.full, self.empty.shape)], axis=1))
+
+    def _mean(self, outputs: Floats) -> Floats:
+        # A matrix product may round equal columns differently, and an ignored player would not get exactly zero.
+        return np.asarray((self.weights[:, None, None] * outputs).sum(axis=0))
 
 
 class Estimate(NamedTuple):
@@ -61,6 +70,11 @@ class Estimate(NamedTuple):
 
     values: Floats
     variances: Floats
+
+
+def weighted_sum(weights: Floats, parts: Estimate) -> Estimate:
+    """Of independent estimates, which are stacked on the first axis."""
+    return Estimate(np.tensordot(weights, parts.values, 1), np.tensordot(weights**2, parts.variances, 1))
 
 
 Estimating: TypeAlias = Generator[list[Draws], list[Floats], Estimate]

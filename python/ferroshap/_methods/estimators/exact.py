@@ -33,12 +33,11 @@ class Exact(Estimator):
     def estimate(self, game: Game, budget: int) -> Estimating:
         players, last = self.players, 2**self.players - 1
         worth = np.empty((len(game.full), last + 1))
-        worth[:, 0], worth[:, last] = game.weights @ game.empty, game.full
+        worth[:, 0], worth[:, last] = game.ends
         for start in range(1, last, PART):
             stop = min(start + PART, last)
-            worth[:, start:stop] = (
-                yield from game.worth(coalitions(players, start, stop), np.arange(players, dtype=np.uint32))
-            ).T
+            part = yield from game.worth(coalitions(players, start, stop), np.arange(players, dtype=np.uint32))
+            worth[:, start:stop] = part.T
         values = np.stack([core.enumerate_game(output, pairs=self.pairs_of is not None) for output in worth], axis=-1)
         if self.pairs_of is not None:
             values = values.reshape(players, players, -1)[np.ix_(self.pairs_of, self.pairs_of)]

@@ -100,6 +100,8 @@ class Plan:
         while self.budget - spent >= least and not is_precise(values, variances, self._tolerance):
             more = min(spent, self.budget - spent)
             found = yield from estimator.estimate(game, more)
+            if not found.variances.any():  # This round could afford to enumerate.
+                return found
             spent += more
             share = more / spent
             values = (1 - share) * values + share * found.values

@@ -6,16 +6,19 @@ observation `y`: that odd part, less what an equal split of the total would give
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ferroshap import core
-from ferroshap._methods.estimators.estimator import Estimate
+from ferroshap._methods.estimators.balance import balanced
 from ferroshap._methods.estimators.exact import coalitions
 from ferroshap._types import Array, Flags, Floats
+
+#: A pair of halves weighs this much in every player's value, divided by the number of pairs.
+PAIR_WEIGHT = 2
 
 
 def all_pairs(players: int) -> int:
@@ -43,6 +46,28 @@ class Design:
         counts = _allocate(min(pairs, all_pairs(players)), mass if by_kernel else halves, least, available)
         members = core.Sampler([players, pairs]).coalitions(players, counts.tolist())
         return cls(members, np.repeat(mass / counts, counts), np.repeat(1 - counts / available, counts))
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def even(players: int, pairs: int) -> "Design":
+        """Equally many pairs of each size, in which all players meet about equally often."""
+        drawn = Design.draw(players, pairs)
+        return replace(drawn, members=balanced(drawn.members))
+
+    @cached_property
+    def signs(self) -> Floats:
+        """The coalitions and then the full one, with 1 for a member and -1 for anyone else."""
+        return np.vstack([2.0 * self.members - 1, np.ones(self.members.shape[1])])
+
+    @cached_property
+    def least_squares(self) -> Floats:
+        """From observations on `signs` to the slopes of the closest additive game."""
+        return np.asarray(np.linalg.pinv(self.signs), float)
+
+    @cached_property
+    def shuffled(self) -> Array:
+        """The pairs' positions in a fixed order that mixes their sizes."""
+        return core.Sampler(self.members.shape).permutations(1, len(self.members))[0].astype(int)
 
     @cached_property
     def both_sides(self) -> Flags:
@@ -75,6 +100,16 @@ def _allocate(total: int, shares: Floats, least: Array, most: Floats) -> Array:
     return counts
 
 
+class Reading(NamedTuple):
+    """What a rule makes of some draws."""
+
+    #: Shaped (draws, places, outputs).
+    values: Floats
+    variances: Floats
+    #: How far each pair lay from what the others predict, shaped (draws, pairs, outputs).
+    misses: Floats
+
+
 @dataclass(frozen=True)
 class Rule:
     """Values are `total / players + matrix @ y`."""
@@ -92,14 +127,18 @@ class Rule:
         matrix = 2 * np.where(members, weights[sizes - 1], -weights[sizes]).T
         return cls(Design(members, np.ones(len(members)), np.zeros(len(members))), matrix, None)
 
-    def apply(self, outputs: Floats, totals: Floats) -> Estimate:
-        """Values and variances by place, shaped (draws, places, outputs)."""
+    def apply(self, outputs: Floats, totals: Floats) -> Reading:
+        """Read outputs on the design's `both_sides`, shaped (draws, coalitions, outputs)."""
         y = self.design.observe(outputs, totals)
         flat = y.reshape(totals.size, y.shape[-1])
         values = flat @ self.matrix.T + totals.reshape(-1, 1) / len(self.matrix)
-        variances = np.zeros_like(values) if self.residuals is None else self.residuals(flat) ** 2 @ self._noise_gains
-        shape = (*totals.shape, len(self.matrix))
-        return Estimate(values.reshape(shape).transpose(0, 2, 1), variances.reshape(shape).transpose(0, 2, 1))
+        if self.residuals is None:
+            misses, variances = flat[:, :0], np.zeros_like(values)
+        else:
+            misses = self.residuals(flat)
+            variances = misses**2 @ self._noise_gains
+        by_draw = (part.reshape(*totals.shape, part.shape[1]) for part in (values, variances, misses))
+        return Reading(*(part.transpose(0, 2, 1) for part in by_draw))
 
     @cached_property
     def _noise_gains(self) -> Floats:

@@ -10,9 +10,12 @@ from functools import lru_cache
 import numpy as np
 
 from ferroshap._data.draws import Draws
-from ferroshap._methods.estimators.designs import Rule, all_pairs
-from ferroshap._methods.estimators.estimator import REQUEST_ROWS, Estimate, Estimating, Estimator, Game
-from ferroshap._methods.estimators.quadrature import adapted_estimate, design_of, exchangeable_rule
+from ferroshap._methods.estimators.adapted import AdaptedRule
+from ferroshap._methods.estimators.background_sample import LEAST_DRAWN_ROWS, BackgroundSample
+from ferroshap._methods.estimators.designs import PAIR_WEIGHT, Design, Rule, all_pairs
+from ferroshap._methods.estimators.doubt import Surprises, one_more_draw
+from ferroshap._methods.estimators.estimator import REQUEST_ROWS, Estimate, Estimating, Estimator, Game, weighted_sum
+from ferroshap._methods.estimators.quadrature import exchangeable_rule
 from ferroshap._types import Array, Floats
 from ferroshap.errors import LimitError
 
@@ -23,13 +26,11 @@ RULE_PAIRS = 1200
 #: With so few background rows little averages out, so the prior is fitted to each game instead.
 ADAPTED_ROWS = 2
 ADAPTED_PAIRS = 2000
-LEAST_SAMPLED_ROWS = 4
+#: The default budget is this many model rows for each player, or for each of the first background rows if more.
+ROWS_PER_PLAYER = 300
+ROWS_PER_GAME = 4096
 
 complete_rule = lru_cache(maxsize=MAX_ENUMERATED)(Rule.complete)
-
-
-def _least_pairs(players: int) -> int:
-    return min(all_pairs(players), (4 * players) // 3 + 2)
 
 
 def _rounded(count: int, up: bool) -> int:
@@ -47,15 +48,21 @@ class Stratified(Estimator):
         super().__init__(players, background_rows)
 
     @property
+    def _least_pairs(self) -> int:
+        """A pair for each player, and a third more for the unbiased rule, which is noisy without them."""
+        spare = 0 if self.background_rows <= ADAPTED_ROWS else self.players // 3 + 2
+        return min(all_pairs(self.players), self.players + spare)
+
+    @property
     def least_budget(self) -> int:
-        return 2 * _least_pairs(self.players) * min(self.background_rows, LEAST_SAMPLED_ROWS)
+        return 2 * self._least_pairs * min(self.background_rows, LEAST_DRAWN_ROWS)
 
     @property
     def default_budget(self) -> int:
-        return max(300 * self.players, 4096 * min(self.background_rows, ADAPTED_ROWS))
+        return max(ROWS_PER_PLAYER * self.players, ROWS_PER_GAME * min(self.background_rows, ADAPTED_ROWS))
 
     def _affordable_rows(self, budget: int) -> int:
-        return budget // max(1, 2 * _least_pairs(self.players))
+        return budget // (2 * self._least_pairs)
 
     def note(self, budget: int) -> str | None:
         if (rows := self._affordable_rows(budget)) >= self.background_rows:
@@ -63,27 +70,13 @@ class Stratified(Estimator):
         return f"The budget covers a sample of {rows} background rows for each row. The standard errors include that."
 
     def estimate(self, game: Game, budget: int) -> Estimating:
-        if (count := self._affordable_rows(budget)) < self.background_rows:
-            return (yield from self._estimate_on_a_sample(game, budget, count))
-        values, variances = yield from self._solve(game, np.arange(self.background_rows), budget)
-        return Estimate(np.tensordot(game.weights, values, 1), np.tensordot(game.weights**2, variances, 1))
-
-    def _estimate_on_a_sample(self, game: Game, budget: int, count: int) -> Estimating:
-        """Sample rows evenly along the model's output, then correct by regression on that output."""
-        order = np.argsort(game.empty[:, 0], kind="stable")
-        points = (np.arange(count) + game.sampler.uniform(1)) / count
-        rows = order[np.searchsorted(np.cumsum(game.weights[order])[:-1], points, side="right")]
-        values, variances = yield from self._solve(game, rows, budget)
-        starts, spread = game.empty[rows] - game.empty[rows].mean(axis=0), values - values.mean(axis=0)
-        miss = game.weights @ game.empty - game.empty[rows].mean(axis=0)
-        # Slopes add up to -1, so that the values reach the total. The ridge keeps a flat sample from setting them.
-        ridge = miss**2 + 1e-300
-        even = game.is_active / max(1, int(game.is_active.sum()))
-        slopes = (np.einsum("bjo,bo->jo", spread, starts) - ridge * even) / ((starts**2).sum(axis=0) + ridge)
-        between = ((spread - slopes * starts[:, None]) ** 2).sum(axis=0) / (count - 2)
-        certain = min(1.0, count * game.weights.min())
-        variance = ((1 - certain) * between + certain * variances.mean(axis=0)) / count
-        return Estimate(values.mean(axis=0) + slopes * miss, variance)
+        count = self._affordable_rows(budget)
+        if count >= self.background_rows:
+            by_row = yield from self._solve(game, np.arange(self.background_rows), budget)
+            return weighted_sum(game.weights, by_row)
+        sample = BackgroundSample.draw(game, count)
+        by_row = yield from self._solve(game, sample.rows, budget)
+        return sample.combine(by_row)
 
     def _solve(self, game: Game, rows: Array, budget: int) -> Generator[list[Draws], list[Floats], Estimate]:
         """Each background row's own values and variances, shaped (rows, players, outputs)."""
@@ -93,18 +86,21 @@ class Stratified(Estimator):
         widths = np.array([self._width(count) for count in range(self.players + 1)])[active]
         values = np.zeros((len(rows), self.players, len(game.full)))
         variances = np.zeros_like(values)
-        plans = [
-            _Plan(game, rows, np.flatnonzero(widths == width), width, pairs)
+        groups = [
+            _Group(game, rows, np.flatnonzero(widths == width), width, pairs)
             for width in np.unique(widths[widths > 0]).tolist()
         ]
-        while plans:
-            requests = [plan.draws() for plan in plans]
-            for plan, draws, outputs in zip(plans, requests, (yield requests), strict=True):
-                found = plan.read(draws, outputs)
-                values[plan.own] += found.values
-                variances[plan.own] += found.variances
-            plans = [plan for plan in plans if plan.remaining]
-        return Estimate(values, variances)
+        surprises, is_sampled = Surprises(game.full, game.empty), differs.copy()
+        for group in groups:
+            is_sampled[group.own] &= not group.is_enumerated
+        while groups:
+            requests = [group.draws() for group in groups]
+            for group, draws, outputs in zip(groups, requests, (yield requests), strict=True):
+                found = group.read(draws, outputs, surprises)
+                values[group.own] += found.values
+                variances[group.own] += found.variances
+            groups = [group for group in groups if group.remaining]
+        return Estimate(values, variances + one_more_draw(PAIR_WEIGHT * surprises.unseen() / pairs, is_sampled))
 
     def _width(self, active: int) -> int:
         """Games are padded with idle players to a few standard widths."""
@@ -119,21 +115,24 @@ class Stratified(Estimator):
         return max(even, _rounded(level, up=False))
 
 
-class _Plan:
+class _Group:
     """The draws for the background rows whose games have one width."""
 
     def __init__(self, game: Game, rows: Array, own: Array, width: int, pairs: int) -> None:
         self.game, self.own, self.width = game, own, width
         self.rows = rows[own].astype(np.uint32)
         self.differs = game.differs[self.rows]
-        self.rule: Rule | None = None
+        self.is_enumerated = width <= MAX_ENUMERATED and all_pairs(width) <= pairs
         self.repeats = 1
-        if width <= MAX_ENUMERATED and all_pairs(width) <= pairs:
+        self.rule: Rule | AdaptedRule
+        if self.is_enumerated:
             self.rule = complete_rule(width)
-        elif len(game.weights) > ADAPTED_ROWS or pairs > ADAPTED_PAIRS:
+        elif len(game.weights) <= ADAPTED_ROWS and pairs <= ADAPTED_PAIRS:
+            self.rule = AdaptedRule(Design.even(width, pairs))
+        else:
             self.repeats = -(-pairs // max(RULE_PAIRS, 3 * width))
             self.rule = exchangeable_rule(width, pairs // self.repeats)
-        self.design = self.rule.design if self.rule else design_of(width, pairs)
+        self.design = self.rule.design
         self.remaining = self.repeats
 
     def draws(self) -> Draws:
@@ -145,10 +144,12 @@ class _Plan:
             orders = np.take_along_axis(orders, np.tile(ranks, (count, 1)), axis=1)
         return Draws(self.design.both_sides, orders, np.tile(self.rows, count))
 
-    def read(self, draws: Draws, outputs: Floats) -> Estimate:
+    def read(self, draws: Draws, outputs: Floats, surprises: Surprises) -> Estimate:
         """This request's part of each row's mean."""
         totals = self.game.full - self.game.empty[draws.backgrounds]
-        by_place = self.rule.apply(outputs, totals) if self.rule else self._adapt(outputs, totals)
+        *by_place, misses = self.rule.apply(outputs, totals)
+        surprises.add_outputs(outputs)
+        surprises.add_misses(misses)
         shape, differs = (-1, *self.differs.shape, totals.shape[1]), self.differs[..., None]
         index = np.arange(len(totals))[:, None], draws.places
         values, variances = (part[index].reshape(shape) * differs for part in by_place)
@@ -157,12 +158,3 @@ class _Plan:
             differs / differs.sum(axis=1, keepdims=True)
         )
         return Estimate(values.sum(axis=0) / self.repeats, variances.sum(axis=0) / self.repeats**2)
-
-    def _adapt(self, outputs: Floats, totals: Floats) -> Estimate:
-        y = self.design.observe(outputs, totals)
-        sampler = self.game.sampler
-        found = [adapted_estimate(self.design, y[at], float(totals[at]), sampler) for at in np.ndindex(totals.shape)]
-        values, variances = (
-            np.reshape(part, (*totals.shape, -1)).transpose(0, 2, 1) for part in zip(*found, strict=True)
-        )
-        return Estimate(values, variances)

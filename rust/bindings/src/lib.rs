@@ -2,6 +2,7 @@
 
 mod call;
 mod games;
+mod head;
 mod rows;
 mod trees;
 
@@ -15,6 +16,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 mod core_module {
     #[pymodule_export]
     use super::games::{Sampler, enumerate_game, fill_masked};
+    #[pymodule_export]
+    use super::head::Head;
     #[pymodule_export]
     use super::trees::{Ensemble, TreeExplainer, hash_labels};
     #[pymodule_export]

@@ -7,6 +7,7 @@ pub mod ensemble;
 mod error;
 pub mod formats;
 pub mod games;
+pub mod head;
 pub mod parallel;
 pub mod treeshap;
 pub mod vectors;

@@ -36,6 +36,16 @@ impl<T: Copy + Default> Default for Lanes<T> {
     }
 }
 
+impl<T: Copy> Lanes<T> {
+    /// Replaces each lane with a function of it and the same lane of `other`.
+    #[inline(always)]
+    pub fn combine<U: Copy>(&mut self, other: &Lanes<U>, function: impl Fn(T, U) -> T) {
+        for lane in 0..BLOCK {
+            self.0[lane] = function(self.0[lane], other.0[lane]);
+        }
+    }
+}
+
 impl<T> Deref for Lanes<T> {
     type Target = [T; BLOCK];
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 __all__ = [
     "Ensemble",
+    "Head",
     "Sampler",
     "TreeExplainer",
     "__version__",
@@ -54,6 +55,14 @@ class Ensemble:
         kind 1 sends the codes in that bitset left, and kind 2 hashes them with the first word.
         """
 
+    @staticmethod
+    def from_state(state: bytes, header: str) -> Ensemble:
+        """What unpickling calls. The state is no file format, and holds for one release."""
+
+    def __reduce__(self) -> tuple[Any, ...]: ...
+    def has_seen(self, column: int, labels: Sequence[int]) -> list[bool | None]:
+        """Whether CatBoost's training saw each hashed label. `None` where the model has no record."""
+
     @property
     def columns(self) -> int: ...
     @property
@@ -76,6 +85,22 @@ class Ensemble:
 
     def predict(self, rows: _Rows, *, threads: int | None = None) -> _Floats:
         """The additive output, shaped (rows, outputs)."""
+
+@final
+class Head:
+    """Turns margins into outputs. A layer is (kind, start, stop, numbers), and replaces that range of a row.
+
+    Kinds that keep the count are "logistic", "exp", "softplus", "signed square", "softmax", "normalise",
+    "sort", "logit" and "log" (whose one number is the least argument), and "interpolate" (a row of knots
+    and a row of heights). "affine" has a row of weights per input and then the intercepts. "log loss" and
+    "squared error" give one result, against the target that their one number names.
+    """
+
+    def __new__(cls, margins: int, layers: Sequence[tuple[str, int, int, _Floats]]) -> Self: ...
+    @property
+    def targets(self) -> int: ...
+    def apply(self, margins: _Floats, targets: _Floats) -> _Floats:
+        """Both arguments and the result have a row for each row."""
 
 @final
 class TreeExplainer:
@@ -109,7 +134,7 @@ class TreeExplainer:
         """Values shaped (rows, players, outputs), and each output's base value.
 
         With `pairs_of`, those players' interactions, shaped (rows, chosen, chosen, outputs). Results
-        are added to `out` if it is given. `progress` is told the finished share of long work.
+        are added to `out`, in C order, if it is given. `progress` is told the finished share of long work.
         """
 
 @final

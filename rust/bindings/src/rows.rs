@@ -48,5 +48,7 @@ pub fn zeros<'py>(py: Python<'py>, shape: &[usize]) -> PyResult<Bound<'py, PyArr
 
 /// Lends an array's cells to `write`.
 pub fn filled<T>(array: &Bound<PyArrayDyn<f64>>, write: impl FnOnce(&mut [f64]) -> PyResult<T>) -> PyResult<T> {
-    write(array.try_readwrite()?.as_slice_mut()?)
+    let unfit = || InputError::new_err("out must be a writable float64 array in C order");
+    let mut cells = array.try_readwrite().ok().filter(|_| array.is_c_contiguous()).ok_or_else(unfit)?;
+    write(cells.as_slice_mut()?)
 }

@@ -6,7 +6,7 @@ use ferroshap_core::ensemble::{self, Draft, Precision};
 use ferroshap_core::formats::{Model, arrays::Nodes, catboost, lightgbm, xgboost};
 use ferroshap_core::treeshap::{self, Request};
 use ferroshap_core::vectors::levels;
-use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::call::{InputError, detached, guarded};
@@ -14,7 +14,7 @@ use crate::rows::{PyRows, filled, zeros};
 
 #[pyclass(frozen, module = "ferroshap.core")]
 pub struct Ensemble {
-    inner: Arc<ensemble::Ensemble>,
+    pub inner: Arc<ensemble::Ensemble>,
     #[pyo3(get)]
     header: String,
 }
@@ -82,6 +82,20 @@ impl Ensemble {
             guarded(|| arrays.view().add_to(&mut draft))?;
         }
         loaded(batches.py(), || Ok(Model { ensemble: draft.finish()?, header: Default::default() }))
+    }
+
+    #[staticmethod]
+    fn from_state(state: &[u8], header: String) -> PyResult<Self> {
+        Ok(Self { inner: Arc::new(guarded(|| ensemble::Ensemble::from_state(state))?), header })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Vec<u8>, String))> {
+        let state = guarded(|| self.inner.to_state())?;
+        Ok((py.get_type::<Self>().getattr("from_state")?, (state, self.header.clone())))
+    }
+
+    fn has_seen(&self, column: u32, labels: Vec<i32>) -> Vec<Option<bool>> {
+        self.inner.has_seen(column, &labels)
     }
 
     #[getter]
@@ -180,8 +194,11 @@ impl TreeExplainer {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Explained<'py>> {
         let (rows, request) = (rows.view()?, pairs_of.map_or(Request::Values, Request::Interactions));
-        let values =
-            out.map_or_else(|| zeros(py, &[vec![rows.count()], self.inner.row_shape(&request)].concat()), Ok)?;
+        let shape = [vec![rows.count()], self.inner.row_shape(&request)].concat();
+        let values = out.map_or_else(|| zeros(py, &shape), Ok)?;
+        if values.shape() != shape {
+            return Err(InputError::new_err(format!("out must have the shape {shape:?}")));
+        }
         let base = filled(&values, |out| {
             detached(py, self.threads, progress, |workers| self.inner.explain(&rows, &request, out, workers))
         })?;

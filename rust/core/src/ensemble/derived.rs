@@ -1,11 +1,12 @@
 //! Columns that a model computes from hashed labels before its trees read them.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 const KEY_MULTIPLIER: u64 = 0x4906_BA49_4954_CB65;
 
 /// One ingredient of the key under which training counted a row.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub enum KeyPart {
     Label { column: u32 },
     Above { column: u32, border: f32 },
@@ -13,7 +14,7 @@ pub enum KeyPart {
 }
 
 /// What training counted for each key.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Deserialize, Serialize)]
 pub struct Counts {
     pub key: Vec<KeyPart>,
     /// A key's position in `tallies`, in steps of `width`.
@@ -24,7 +25,7 @@ pub struct Counts {
     pub unseen_total: f32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Derived {
     /// One where the column holds the label, else zero.
     Indicator { column: u32, label: i32 },

@@ -6,19 +6,21 @@ mod predict;
 mod split;
 mod tree;
 
+use serde::{Deserialize, Serialize};
+
 pub use block::{Block, Rows, SparseRows};
 pub use derived::{Counts, Derived, KeyPart};
 pub use split::{Rule, Split};
 pub use tree::{Branch, LinearLeaf, Node, Target, Tree};
 
 use crate::Result;
-use crate::error::require;
+use crate::error::{damaged, require};
 
 pub const MAX_COLUMNS: usize = 1 << 24;
 const UNREAD: u32 = u32::MAX;
 
 /// The type that cells are rounded to before a split compares them.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Precision {
     Single,
     Double,
@@ -27,6 +29,7 @@ pub enum Precision {
 }
 
 /// An ensemble as a loader collects it. [`Draft::finish`] checks it.
+#[derive(Deserialize, Serialize)]
 pub struct Draft {
     pub columns: usize,
     pub precision: Precision,
@@ -101,6 +104,15 @@ impl Draft {
 }
 
 impl Ensemble {
+    /// A copy for another process that runs the same release. It is no file format.
+    pub fn to_state(&self) -> Result<Vec<u8>> {
+        postcard::to_stdvec(&self.parts).map_err(|error| damaged(error.to_string()))
+    }
+
+    pub fn from_state(state: &[u8]) -> Result<Self> {
+        postcard::from_bytes::<Draft>(state).map_err(|error| damaged(error.to_string()))?.finish()
+    }
+
     pub fn columns(&self) -> usize {
         self.parts.columns
     }
@@ -144,6 +156,18 @@ impl Ensemble {
 
     fn derivation(&self, column: u32) -> Option<&Derived> {
         self.parts.derived.get((column as usize).checked_sub(self.columns())?)
+    }
+
+    /// Whether training saw each hashed label in a column. `None` where the model keeps no record of that.
+    pub fn has_seen(&self, column: u32, labels: &[i32]) -> Vec<Option<bool>> {
+        let is_own = |counts: &&Counts| matches!(counts.key[..], [KeyPart::Label { column: own }] if own == column);
+        let counts = self.parts.counts.iter().find(is_own);
+        let is_tested = |label: i32| self.parts.derived.contains(&Derived::Indicator { column, label });
+        let has_seen = |&label: &i32| match counts {
+            Some(counts) => Some(counts.find(|_| label.into()).is_some()),
+            None => is_tested(label).then_some(true),
+        };
+        labels.iter().map(has_seen).collect()
     }
 
     /// A bound on any partial sum of the intercept and constant leaves.

@@ -1,9 +1,11 @@
 //! The rules by which a split sends a row left or right.
 
+use serde::{Deserialize, Serialize};
+
 /// What LightGBM counts as zero.
 pub(super) const ZERO_BAND: f64 = 1e-35_f32 as f64;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Split {
     pub column: u32,
     pub missing_left: bool,
@@ -11,7 +13,7 @@ pub struct Split {
 }
 
 /// When a cell that is not NaN goes left.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Rule {
     AtMost(f64),
     /// As `AtMost`, but zero counts as missing.

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Result;
 use crate::error::require;
 
 /// A branch's child: another branch or a leaf, by index.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Target(i32);
 
 impl Target {
@@ -22,7 +24,7 @@ impl Target {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Branch {
     pub split: u32,
     pub children: [Target; 2],
@@ -32,13 +34,13 @@ pub struct Branch {
 
 /// A leaf that is a linear model of the row. Where a term's cell is missing, the leaf's constant
 /// value counts instead.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct LinearLeaf {
     pub intercept: f64,
     pub terms: Vec<(u32, f64)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Tree {
     pub root: Target,
     /// Parents come before their children.

@@ -95,7 +95,6 @@ def test_zero_rows_give_an_empty_result(boosted, tmp_path, has_background):
         (lambda X: {"model": make_pipeline(KMeans(2)).fit(X)}, ModelError, "labels"),
         (lambda X: {"method": "magic"}, InputError, "method must be"),
         (lambda X: {"n_jobs": 0}, InputError, "n_jobs"),
-        (lambda X: {"nsamples": 5}, UnsupportedError, "unknown option 'nsamples'"),
         (lambda X: {"output": "probability"}, UnsupportedError, "no probabilities"),
         (lambda X: {"model": XGBRegressor()}, ModelError, "not fitted"),
         (lambda X: {"model": RandomForestRegressor()}, ModelError, "not fitted"),

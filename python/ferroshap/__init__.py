@@ -9,6 +9,7 @@ from ferroshap._api.explanation import Explanation, load, save_batches
 from ferroshap._api.games import shapley
 from ferroshap._api.sequences import average_event, explain_sequence, explain_sequences
 from ferroshap._data.background import summarize
+from ferroshap._methods.options import Method, Output
 from ferroshap.errors import FerroshapError
 
 __version__ = core.__version__
@@ -16,6 +17,8 @@ __all__ = [
     "Explainer",
     "Explanation",
     "FerroshapError",
+    "Method",
+    "Output",
     "average_event",
     "core",
     "explain",

@@ -9,7 +9,7 @@ from xgboost import XGBRegressor
 
 import ferroshap
 from ferroshap import core
-from ferroshap._methods import method
+from ferroshap._methods import sums
 from ferroshap.errors import LimitError
 
 
@@ -61,7 +61,7 @@ def test_values_depend_on_neither_threads_nor_other_rows_nor_the_vector_level(bo
 
 def test_rows_that_are_converted_in_parts(boosted, monkeypatch):
     whole = ferroshap.explain(*boosted).values
-    monkeypatch.setattr(method.Method.chunks, "__defaults__", (333,))
+    monkeypatch.setattr(sums, "CHUNK_CELLS", 333)
     assert_allclose(ferroshap.explain(*boosted).values, whole, atol=1e-13)
 
 

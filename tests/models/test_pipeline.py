@@ -64,7 +64,7 @@ def test_values_are_those_of_the_original_columns(encoder, final, method):
         (PCA(3), "exact"),
         (pre.Normalizer(), "exact"),
         (KNNImputer(), "exact"),
-        (pre.FunctionTransformer(lambda rows: rows[:, ::-1]), "exact"),
+        (pre.FunctionTransformer(lambda rows: rows[:, ::-1]), "tree"),
     ],
 )
 def test_only_steps_that_keep_columns_apart_take_the_tree_method(step, method):

@@ -169,7 +169,7 @@ def test_an_unknown_objective_is_named(boosted, tmp_path):
 
 
 def test_a_library_that_disagrees_is_an_error(boosted, monkeypatch):
-    monkeypatch.setattr(xgb.Booster, "inplace_predict", lambda _, rows, **__: np.zeros(len(rows)))
+    monkeypatch.setattr(xgb.Booster, "inplace_predict", lambda _, data, **__: np.zeros(len(data)))
     with pytest.raises(ModelError, match="its library predicts"):
         ferroshap.explain(*boosted)
 

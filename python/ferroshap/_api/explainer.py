@@ -1,201 +1,455 @@
 """`explain` and `Explainer`: from a model and rows to an `Explanation`."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ferroshap import _loaders, _methods
+from ferroshap import _loaders
 from ferroshap._api.explanation import Explanation
-from ferroshap._data.background import DRAWN_ROWS, Background
-from ferroshap._data.players import Players, positions_of
-from ferroshap._data.table import Table, is_one_row
-from ferroshap._methods.options import Options
+from ferroshap._api.setup import Setup, Subject
+from ferroshap._data.background import Background
+from ferroshap._data.players import Groups, positions_of
+from ferroshap._data.table import Table, find_columns, is_one_row
+from ferroshap._methods import Call
+from ferroshap._methods.options import Method, Options, Output
 from ferroshap._methods.progress import Progress
+from ferroshap._model.loss import read_offsets, read_targets
 from ferroshap.errors import InputError
 
 
-def explain(model: Any, X: Any, background: Any = None, **options: Any) -> Explanation:
-    """Explain the rows of `X` in one call. `Explainer` describes the arguments."""
-    return Explainer(model, background, **options)(X)
+def explain(
+    model: Any,
+    X: Any,
+    background: Any = None,
+    *,
+    y: ArrayLike | str | None = None,
+    offset: ArrayLike | str | None = None,
+    method: Method = "auto",
+    output: Output = "auto",
+    groups: Groups | None = None,
+    background_weights: ArrayLike | None = None,
+    feature_names: Sequence[str] | None = None,
+    budget: int | None = None,
+    tolerance: float | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Explanation:
+    """Explain the rows of `X` in one call.
 
+    Parameters
+    ----------
+    model, background, method, output, groups, background_weights, feature_names
+        As for `Explainer`.
+    budget, tolerance, seed, n_jobs, progress
+        As for `Explainer`.
+    X, y, offset
+        As for calling an `Explainer`.
 
-@dataclass(frozen=True)
-class _Setup:
-    """What stays the same between calls on the same columns."""
+    Returns
+    -------
+    Explanation
+        A value for each row and feature.
 
-    columns: Any
-    #: The caller's columns in the model's order, unless they already are.
-    order: list[int] | None
-    players: Players
-    background: Background | None
-    method: _methods.Method
+    Examples
+    --------
+    >>> import ferroshap
+    >>> ferroshap.explain(lambda rows: 2 * rows[:, 0] + rows[:, 1], [[3, 5]], background=[[0, 0]]).values
+    array([[6., 5.]])
+    """
+    explainer = Explainer(
+        model,
+        background,
+        method=method,
+        output=output,
+        groups=groups,
+        background_weights=background_weights,
+        feature_names=feature_names,
+        budget=budget,
+        tolerance=tolerance,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    return explainer(X, y=y, offset=offset)
 
 
 class Explainer:
-    """Explains a model's output for any rows. It can be pickled, and shared between threads.
+    """Explains a model's output for any rows.
 
-    `model` is a fitted model, the path of an XGBoost, LightGBM or CatBoost file, or a function of
-    rows. `background` holds the rows that stand in for absent features. Trees need none, and other
-    models draw one from the rows to explain.
+    It keeps explaining the model as it was when the explainer was built. It can be pickled, and shared between threads.
 
-    Options:
-        method: "auto", "tree", "linear", "exact", "stratified", "kernel", "permutation" or "sampling".
-        output: "auto", "raw" or "probability".
-        groups: A mapping from a name to columns. Each group is one player.
-        background_weights: A weight for each background row.
-        budget: The model rows that a sampled method may spend on each explained row.
-        tolerance: Stop sampling once standard errors fall under this share of the values' range.
-        seed: The seed of all sampling, 0 by default.
-        n_jobs: The number of threads. All available cores by default.
-        progress: Whether to show a bar. By default it shows for long work on a terminal or in a notebook.
+    Parameters
+    ----------
+    model
+        A fitted model, a function of rows, the path of a model file, or an MLflow model or its URI.
+    background
+        The rows that stand in for absent features. Trees need none, and other models draw one from the rows to explain.
+    method
+        "auto" takes an exact method where there is one. The others are "tree", "linear", "walks", "exact",
+        "stratified", "kernel", "permutation" and "sampling".
+    output
+        "auto" is the margin of a boosted or linear model, and otherwise the probability or the prediction. The others
+        are "raw", "probability", "prediction" (counts, prices or probabilities) and "loss", which needs `y`.
+    groups
+        A name for each set of columns that is one player. Other columns play alone.
+    background_weights
+        A weight for each background row.
+    feature_names
+        Names for the columns of an array or a sparse matrix.
+    budget
+        The model rows that a sampled method may spend on each explained row.
+    tolerance
+        Stop sampling once standard errors fall under this share of the values' range.
+    seed
+        The seed of all sampling.
+    n_jobs
+        The number of threads. All available cores by default.
+    progress
+        Whether to show a bar. By default it shows for long work on a terminal or in a notebook.
+
+    Examples
+    --------
+    >>> import ferroshap
+    >>> explainer = ferroshap.Explainer(lambda rows: rows[:, 0] * rows[:, 1], [[0, 0]], feature_names=["a", "b"])
+    >>> explainer([2, 3]).values
+    array([3., 3.])
     """
 
-    def __init__(self, model: Any, background: Any = None, **options: Any) -> None:
-        self._options = Options.of(options)
-        if background is None and self._options.background_weights is not None:
+    def __init__(
+        self,
+        model: Any,
+        background: Any = None,
+        *,
+        method: Method = "auto",
+        output: Output = "auto",
+        groups: Groups | None = None,
+        background_weights: ArrayLike | None = None,
+        feature_names: Sequence[str] | None = None,
+        budget: int | None = None,
+        tolerance: float | None = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        options = Options(
+            method=method,
+            output=output,
+            groups=groups,
+            budget=budget,
+            tolerance=tolerance,
+            seed=seed,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        if background is None and background_weights is not None:
             raise InputError("background_weights needs a background")
-        self._background = None if background is None else Background.of(background, self._options.background_weights)
-        self._source = _loaders.resolve(model)
-        self._model = _loaders.load(self._source, self._options.output)
-        self._setup: _Setup | None = None
-        _methods.check(self._model, self._options, background is not None)
-        if self._background is not None:
-            self._model.order_of(self._background.table, "the background")
+        given = None if background is None else Background.of(background, background_weights)
+        self._subject = Subject.of(_loaders.load(model, output), options, given, feature_names)
+        self._setup: Setup | None = None
+        if method != "auto":
+            self._subject.solver().check_name(given)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the ingredients. Loading them again is faster than copying a plan."""
-        given = self._background
-        options = vars(self._options) | {"background_weights": given and given.weights}
-        return _rebuild, (self._source, given and given.table.native(), options, given and given.note)
+    def __getstate__(self) -> dict[str, Any]:
+        """Planning again is faster than copying a plan."""
+        return vars(self) | {"_setup": None}
 
     @property
     def feature_names(self) -> list[str] | None:
-        """The columns that the model takes, if it or the background names them."""
-        return self._model.names or (self._background.table.names() if self._background else None)
+        """The columns that the model takes, if it, the background or `feature_names=` names them."""
+        return self._subject.names()
+
+    @property
+    def label_columns(self) -> list[str] | list[int]:
+        """The columns that the model treats as labels, by name, or by position if they have no names."""
+        positions, names = sorted(self._subject.model.inputs.labels), self.feature_names
+        return [names[at] for at in positions] if names else positions
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is made of coefficients alone, so that its values give away the rows."""
+        return self._subject.model.is_linear
 
     @property
     def needs_background(self) -> bool:
         """Whether each call draws a background from its own rows, for lack of a given one."""
-        return self._background is None and not _methods.is_tree_shap(self._model, self._options, has_background=False)
+        return self._subject.background is None and self._subject.solver().needs_background
 
-    def __call__(self, X: Any) -> Explanation:
-        """The Shapley values of each row."""
-        return self._explain(X, pairs=False)
+    def __call__(
+        self, X: Any, *, y: ArrayLike | str | None = None, offset: ArrayLike | str | None = None
+    ) -> Explanation:
+        """The Shapley values of each row.
 
-    def interactions(self, X: Any, *, features: Sequence[str | int] | None = None) -> Explanation:
-        """Interaction values. `features` keeps only those rows and columns of each matrix."""
-        return self._explain(X, pairs=True, features=features)
+        Parameters
+        ----------
+        X
+            A NumPy array, a SciPy sparse matrix, or a pandas, Polars or Arrow table. A dict, a Series or a 1-D array is
+            one row, and its result has no row axis.
+        y
+            For `output="loss"`: each row's label, or the name of the column of `X` that holds them.
+        offset
+            A margin for each row, such as XGBoost's `base_margin`, or the name of its column. It belongs to the base.
 
-    def batches(self, batches: Iterable[Any]) -> Iterator[Explanation]:
-        """Explain one table after another, lazily. A background that must be drawn comes from the first."""
+        Returns
+        -------
+        Explanation
+
+        Examples
+        --------
+        >>> import ferroshap
+        >>> ferroshap.Explainer(lambda rows: rows[:, 0], [[0]], output="loss")([[3]], y=[1]).values
+        array([[3.]])
+        """
+        return self._explain(X, y, offset, wants_pairs=False)
+
+    def interactions(
+        self,
+        X: Any,
+        *,
+        features: Sequence[str | int] | None = None,
+        y: ArrayLike | str | None = None,
+        offset: ArrayLike | str | None = None,
+    ) -> Explanation:
+        """Interaction values: a matrix for each row, in which a feature's row adds up to its value.
+
+        Parameters
+        ----------
+        X, y, offset
+            As for calling the explainer.
+        features
+            Keep only these rows and columns of each matrix.
+
+        Returns
+        -------
+        Explanation
+
+        Examples
+        --------
+        >>> import ferroshap
+        >>> ferroshap.Explainer(lambda rows: rows[:, 0] * rows[:, 1], [[0, 0]]).interactions([2, 3]).values
+        array([[0., 3.],
+               [3., 0.]])
+        """
+        return self._explain(X, y, offset, wants_pairs=True, features=features)
+
+    def batches(
+        self, batches: Iterable[Any], *, y: str | None = None, offset: str | None = None
+    ) -> Iterator[Explanation]:
+        """Explain one table after another, lazily. A background that must be drawn comes from the first.
+
+        Parameters
+        ----------
+        batches
+            Tables with the same columns.
+        y, offset
+            The names of the columns that hold the labels for the loss, and the offsets.
+
+        Returns
+        -------
+        Iterator[Explanation]
+            A result for each table. Their row positions count on from one to the next.
+
+        Examples
+        --------
+        >>> import ferroshap
+        >>> explainer = ferroshap.Explainer(lambda rows: rows[:, 0], [[0]])
+        >>> [result.row_positions.tolist() for result in explainer.batches([[[1], [2]], [[3]]])]
+        [[0, 1], [2]]
+        """
+        if not (isinstance(y, str | None) and isinstance(offset, str | None)):
+            raise InputError("for batches, y and offset must be the names of columns")
         explainer, start = self, 0
         for batch in batches:
-            explainer = explainer.with_background_from(batch)
-            result = explainer(batch)
+            if start == 0 and self.needs_background and len(table := Table.of(batch)):
+                explainer = self.with_background_from(self._subject.features_of(table, [y, offset]))
+            result = explainer(batch, y=y, offset=offset)
             count = len(result.row_positions)
             yield replace(result, positions=np.arange(start, start + count))
             start += count
 
     def with_background_from(self, X: Any) -> "Explainer":
-        """An explainer that keeps the background which a call on `X` would draw. Itself, if it needs none."""
-        return self._changed(_background=self._draw(Table.of(X))) if self.needs_background else self
+        """An explainer that keeps the background which a call on `X` would draw.
+
+        Parameters
+        ----------
+        X
+            The rows to draw from.
+
+        Returns
+        -------
+        Explainer
+            This one itself, if it needs no background.
+
+        Examples
+        --------
+        >>> import ferroshap
+        >>> ferroshap.Explainer(lambda rows: rows[:, 0]).with_background_from([[1], [2], [3], [4], [5]])([4]).values
+        array([1.])
+        """
+        if self._subject.background is not None:
+            return self
+        table = self._subject.features_of(Table.of(X), [])
+        solver = Setup(self._subject, table).solver
+        return self._changed(background=solver.draw_background(table)) if solver.needs_background else self
 
     def with_n_jobs(self, n_jobs: int | None) -> "Explainer":
-        """The same explainer on another number of threads."""
-        return self._changed(_options=replace(self._options, n_jobs=n_jobs))
+        """The same explainer on another number of threads.
+
+        Parameters
+        ----------
+        n_jobs
+            The number of threads, or `None` for all available cores.
+
+        Returns
+        -------
+        Explainer
+
+        Examples
+        --------
+        >>> import ferroshap
+        >>> ferroshap.Explainer(lambda rows: rows[:, 0], [[0]]).with_n_jobs(1)([4]).values
+        array([4.])
+        """
+        return self._changed(options=replace(self._subject.options, n_jobs=n_jobs))
 
     def columns_among(self, columns: Iterable[Any]) -> list[Any]:
-        """Those of `columns` that the model takes, such as all but an id and a target."""
-        spell = self._model.spell
-        wanted = {spell(name) for name in self.feature_names or ()}
-        return [column for column in columns if not wanted or spell(str(column)) in wanted]
+        """Those of some columns that the model takes, such as all but an id and a target.
+
+        Parameters
+        ----------
+        columns
+            The names of a table's columns.
+
+        Returns
+        -------
+        list
+            In their given order. All of them, if the model's columns have no names.
+
+        Examples
+        --------
+        >>> import ferroshap
+        >>> ferroshap.Explainer(lambda rows: rows[:, 0], feature_names=["age"]).columns_among(["id", "age"])
+        ['age']
+        """
+        columns, names = list(columns), self.feature_names
+        taken = set(find_columns(names, list(map(str, columns))) if names else range(len(columns)))
+        return [column for at, column in enumerate(columns) if at in taken]
+
+    def parse_labels(self, frame: Any) -> Any:
+        """Turn the text that a file holds in the model's label columns into the labels that the model knows.
+
+        Parameters
+        ----------
+        frame
+            A pandas frame whose `label_columns` were read as text.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A copy in which each of those cells is text, a number or a flag as in training, and NaN if it is missing.
+
+        Examples
+        --------
+        >>> import ferroshap, pandas
+        >>> from sklearn.ensemble import HistGradientBoostingRegressor
+        >>> model = HistGradientBoostingRegressor(categorical_features=[0]).fit([[10], [20]], [0, 1])
+        >>> ferroshap.Explainer(model).parse_labels(pandas.DataFrame({"shop": ["20"]}))["shop"].tolist()
+        [20]
+        """
+        import pandas as pd
+
+        table, names, parsed = Table.of(frame), self.feature_names, frame.copy(deep=False)
+        positions = find_columns(names, table.names() or []) if names else list(range(table.width))
+        for column, coder in self._subject.model.inputs.labels.items():
+            if column < len(positions) and (at := positions[column]) is not None:
+                codes, cells = table.distinct(at)
+                labels = [coder.parse(cell) if isinstance(cell, str) else cell for cell in cells]
+                labels = [np.nan if label is None else label for label in labels]
+                parsed.isetitem(at, _as_column(pd.Series(labels, dtype=object)).array.take(codes))
+        return parsed
 
     def _changed(self, **changes: Any) -> "Explainer":
-        changed = object.__new__(Explainer)
-        vars(changed).update(vars(self), _setup=None, **changes)
+        changed = copy.copy(self)
+        changed._subject = replace(self._subject, **changes)
         return changed
 
-    def _draw(self, table: Table) -> Background:
-        is_cheap = _methods.is_linear(self._model, self._options)
-        return Background.drawn_from(table, len(table) if is_cheap else DRAWN_ROWS, self._options.seed)
-
-    def _explain(self, X: Any, pairs: bool, features: Sequence[str | int] | None = None) -> Explanation:
-        table = Table.of(X)
-        setup = self._setup_for(table)
+    def _explain(
+        self, X: Any, y: Any, offset: Any, wants_pairs: bool, features: Sequence[str | int] | None = None
+    ) -> Explanation:
+        subject, model, given = self._subject, self._subject.model, Table.of(X)
+        table = subject.features_of(given, [y, offset])
+        targets = read_targets(model, _column_or_cells(given, y, "y"), len(table))
+        offsets = read_offsets(model, _column_or_cells(given, offset, "offset"), len(table))
+        setup = self._setup
+        if setup is None or not setup.fits(table):
+            setup = self._setup = Setup(subject, table)
         names = setup.players.names
-        chosen = _chosen(names, features) if pairs else None
-        rows, is_single = len(table), is_one_row(X)
-        with Progress(rows, self._options.progress) as progress:
-            found = setup.method.explain(table if setup.order is None else table.columns(setup.order), chosen, progress)
-        data = setup.players.data(table) if self._options.groups else table.cells if is_single else X
+        chosen = _chosen(names, features) if wants_pairs else None
+        with Progress(len(table), subject.options.progress) as progress:
+            call = Call(setup.arranged(table), chosen, progress, {}, offsets, targets)
+            background = setup.background_for(call.table)
+            method = setup.solver.method_for(call, background)
+            found = method.explain(call)
+        is_single, outputs = is_one_row(X), found.values.shape[-1]
+        data = setup.data(table, X if table is given else None)
+        is_partial = chosen is not None and len(chosen) < len(names)
         if chosen is not None and features is not None:
             names, data = [names[at] for at in chosen], Table.of(data).columns(chosen).native()
-        outputs, background = found.values.shape[-1], setup.background
-        last = 0 if outputs == 1 else slice(None)
-        result = Explanation(
-            values=found.values[..., last],
-            errors=None if found.errors is None else found.errors[..., last],
-            base_values=found.base[None].repeat(rows, axis=0)[:, last],
-            axes=("row", "feature") + ("partner",) * pairs + ("output",) * (outputs > 1),
-            data=table.cells if isinstance(data, list | tuple) else data,
-            row_labels=table.cells.index if hasattr(X, "iloc") else None,
+        kept = (0 if is_single else slice(None), ..., 0 if outputs == 1 else slice(None))
+        axes = {"row": not is_single, "feature": True, "partner": wants_pairs, "output": outputs > 1}
+        drawn = [background.note] if background and background.note else []
+        return Explanation(
+            values=found.values[kept],
+            errors=None if found.errors is None else found.errors[kept],
+            base_values=found.base[kept[0], kept[-1]],
+            axes=tuple(axis for axis, is_there in axes.items() if is_there),
+            data=_only_row(data) if is_single else data,
+            row_labels=given.index,
             feature_names=list(names),
-            partner_names=list(names) if pairs else None,
-            output_names=self._model.name_outputs(outputs),
-            method=setup.method.name,
-            output=self._model.output,
+            partner_names=list(names) if wants_pairs else None,
+            partial_axes=("feature", "partner") if is_partial else (),
+            output_names=model.outputs.named(outputs),
+            method=method.name,
+            output=model.outputs.kind,
+            units=model.outputs.units,
             background_size=len(background.table) if background else None,
-            budget=setup.method.budget,
-            seed=self._options.seed,
+            budget=method.budget,
+            seed=subject.options.seed,
             groups=setup.players.groups,
-            notes=tuple(filter(None, [self._model.note, background.note if background else None, setup.method.note])),
+            notes=tuple(dict.fromkeys([*model.notes, *drawn, *method.notes, *call.notes])),
         )
-        return result[0] if is_single else result
-
-    def _setup_for(self, table: Table) -> _Setup:
-        columns = table.cells.columns if table.kind == "frame" else (table.kind, table.width)
-        if (setup := self._setup) and _are_same(setup.columns, columns):
-            return setup
-        order = self._model.order_of(table, "X")
-        names = table.names() or self.feature_names or [f"x{at}" for at in range(table.width)]
-        background = self._background
-        if self.needs_background:  # With no rows there is nothing to draw, and nothing that needs it.
-            background = self._draw(table) if len(table) else None
-        if background is not None:
-            if order is not None and background.table.kind != "frame":
-                raise InputError("X's columns are not in the model's order, so the background needs column names too")
-            aligned = self._aligned(background.table, table if order is None else table.columns(order))
-            background = replace(background, table=aligned)
-        players = Players.of(names, self._options.groups)
-        of_column = players.of_column if order is None else players.of_column[order]
-        method = _methods.choose(self._model, replace(players, of_column=of_column), background, self._options)
-        setup = _Setup(columns, order, players, background, method)
-        self._setup = None if self.needs_background else setup
-        return setup
-
-    def _aligned(self, background: Table, table: Table) -> Table:
-        """The background's columns in the order in which the model gets those of `table`."""
-        order = self._model.order_of(background, "the background")
-        if not self._model.names and background.kind == table.kind == "frame":
-            order = background.match(table.names() or [], "the background", "X")
-        if background.width != table.width:
-            raise InputError(f"the background has {background.width} columns, but X has {table.width}")
-        return background if order is None else background.columns(order)
 
 
-def _rebuild(source: Any, background: Any, options: dict[str, Any], note: str | None) -> Explainer:
-    explainer = Explainer(source, background, **options)
-    if explainer._background is not None:  # Normalising the weights again could change their last bit.
-        explainer._background = replace(explainer._background, weights=options["background_weights"], note=note)
-    return explainer
+def _column_or_cells(table: Table, given: Any, what: str) -> Any:
+    """A Series that has the rows' labels in another order is matched to them by label."""
+    if isinstance(given, str):
+        names = table.names() or []
+        if given not in names:
+            raise InputError(f"{what} names the column {given!r}, which X lacks; for one row's own cell, pass a list")
+        return table.column(names.index(given))
+    if given is None or table.index is None or not hasattr(given, "iloc") or given.index.equals(table.index):
+        return given
+    is_shuffled = len(given) == len(table) and given.index.is_unique and table.index.isin(given.index).all()
+    return given.loc[table.index] if is_shuffled else given
 
 
-def _are_same(columns: Any, others: Any) -> bool:
-    if isinstance(columns, tuple) or isinstance(others, tuple):
-        return type(columns) is type(others) and columns == others
-    return columns is others or columns.equals(others)
+def _as_column(labels: Any) -> Any:
+    """In the dtype that pandas would give these cells, unless that would cost whole numbers their digits."""
+    inferred = labels.infer_objects()
+    return inferred if inferred.dropna().tolist() == labels.dropna().tolist() else labels
+
+
+def _only_row(data: Any) -> Any:
+    if np.ndim(data) == 1:
+        return data
+    table = Table.of(data)
+    if table.kind == "frame":
+        return table.cells.iloc[0]
+    return (table.cells.toarray() if table.kind == "sparse" else table.cells)[0]
 
 
 def _chosen(names: list[str], features: Sequence[str | int] | None) -> list[int]:

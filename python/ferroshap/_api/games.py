@@ -12,6 +12,7 @@ import numpy as np
 
 from ferroshap._api.explainer import explain
 from ferroshap._api.explanation import Explanation
+from ferroshap._methods.options import Method
 from ferroshap._types import Array
 from ferroshap.errors import InputError, ModelError, UnsupportedError, listing
 
@@ -22,7 +23,7 @@ Worth = Callable[[Coalition], float]
 def shapley(
     game: Mapping[Any, float] | Worth,
     players: Iterable[Hashable] | int | None = None,
-    method: str = "auto",
+    method: Method = "auto",
     *,
     groups: Mapping[str, Sequence[str | int]] | None = None,
     budget: int | None = None,

@@ -15,7 +15,8 @@ from ferroshap._api.explainer import explain
 from ferroshap._api.explanation import Explanation
 from ferroshap._data.table import Table
 from ferroshap._loaders.black_box import checked_prediction
-from ferroshap._model.encoding import holds_labels, numbers
+from ferroshap._methods.options import Method
+from ferroshap._model.coding import Coding
 from ferroshap._types import Array
 from ferroshap.errors import InputError
 
@@ -80,7 +81,7 @@ def explain_sequence(
     top_events: int = 3,
     top_features: int = 3,
     feature_names: Sequence[str] | None = None,
-    method: str = "auto",
+    method: Method = "auto",
     output: str = "auto",
     budget: int | None = None,
     tolerance: float | None = None,
@@ -165,7 +166,7 @@ def explain_sequences(
     top_events: int = 3,
     top_features: int = 3,
     feature_names: Sequence[str] | None = None,
-    method: str = "auto",
+    method: Method = "auto",
     output: str = "auto",
     budget: int | None = None,
     tolerance: float | None = None,
@@ -254,8 +255,8 @@ def _unbatched(sequence: Any) -> Any:
 def _as_array(table: Table) -> Array:
     """Floats, if only a mix of numbers and flags would make it an array of objects."""
     cells = np.asarray(table.cells)
-    is_numeric = cells.dtype == object and not any(holds_labels(table.column(at)) for at in range(table.width))
-    return numbers(table) if is_numeric else cells
+    is_numeric = cells.dtype == object and not table.label_columns()
+    return Coding()(table, {}) if is_numeric else cells
 
 
 def _age(cell: tuple[str, str]) -> float:

@@ -1,15 +1,15 @@
 """Builds model rows that mix explained rows with the background, in the caller's form and dtypes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ferroshap import core
 from ferroshap._data.draws import Draws
+from ferroshap._data.pool import frame_like, gathered, pooled, taken
 from ferroshap._data.table import Table
 from ferroshap._types import Array, Flags
-from ferroshap.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Masker:
 
     def __init__(self, rows: Table, background: Table, player_of: Array) -> None:
         self._form, self._count, self._player_of = rows, len(rows), player_of
-        self._pool = _pooled(rows, background)
+        self._pool = pooled(rows, background)
         dtypes = list(self._pool.cells.dtypes) if rows.kind == "frame" else [self._pool.cells.dtype] * rows.width
         groups: dict[Any, list[int]] = {}
         for at, dtype in enumerate(dtypes):
@@ -66,8 +66,8 @@ class Masker:
 
     def rows(self, index: Array) -> Table:
         """Unmixed rows of the pool."""
-        taken = self._pool.rows(index).cells
-        return self._in_form(taken.reset_index(drop=True) if self._form.kind == "frame" else taken)
+        cells = self._pool.rows(index).cells
+        return self._form.like(cells.reset_index(drop=True) if self._form.kind == "frame" else cells)
 
     def mix(self, requests: list[tuple[int, Draws]]) -> Table:
         """The model rows for some rows' draws, one after another."""
@@ -82,11 +82,9 @@ class Masker:
                 core.fill_masked(draws, source, out[start : start + draws.size])
             start += draws.size
         if is_frame:
-            return self._in_form(self._frame(filled))
+            return self._form.like(self._frame(filled))
         dtype = self._blocks[0].dtype
-        return self._in_form(
-            np.take_along_axis(self._pool.cells, filled[0], axis=0) if dtype is None else filled[0].view(dtype)
-        )
+        return self._form.like(gathered(self._pool, filled[0]) if dtype is None else filled[0].view(dtype))
 
     def _frame(self, filled: list[Array]) -> Any:
         import pandas as pd
@@ -97,57 +95,8 @@ class Masker:
         columns = {}
         for block, out in zip(self._blocks, filled, strict=True):
             for at, cells in zip(block.columns.tolist(), out.T, strict=True):
-                mixed = pool.iloc[:, at].array.take(cells) if block.dtype is None else cells.view(block.dtype)
-                columns[at] = pd.Series(mixed, dtype=pool.dtypes.iloc[at], copy=False)
-        frame = pd.DataFrame(dict(sorted(columns.items())), copy=False)
-        frame.columns = pool.columns
-        return frame
-
-    def _in_form(self, cells: Any) -> Table:
-        return replace(self._form, cells=type(self._form.cells)(cells) if self._form.kind == "sparse" else cells)
-
-
-def _pooled(rows: Table, background: Table) -> Table:
-    """Both tables as one dense table. The background takes the rows' dtypes where that loses nothing."""
-    ours, theirs = (table.cells.toarray() if table.kind == "sparse" else table.cells for table in (rows, background))
-    if rows.kind != "frame":
-        theirs = np.asarray(theirs)
-        is_numeric = ours.dtype.kind in "biuf" and theirs.dtype.kind in "biuf"
-        if not is_numeric and ours.dtype.kind != theirs.dtype.kind:
-            ours, theirs = ours.astype(object), theirs.astype(object)
-        with np.errstate(invalid="ignore", over="ignore"):
-            is_lossless = is_numeric and np.array_equal(theirs.astype(ours.dtype), theirs, equal_nan=True)
-        return Table(np.concatenate([ours, theirs.astype(ours.dtype) if is_lossless else theirs]), "array")
-    import pandas as pd
-
-    theirs = (theirs if background.kind == "frame" else pd.DataFrame(theirs).infer_objects()).set_axis(
-        ours.columns, axis=1
-    )
-    if not theirs.dtypes.equals(ours.dtypes) or (ours.dtypes == "category").any():
-        pairs = [_in_one_dtype(ours.iloc[:, at], theirs.iloc[:, at]) for at in range(rows.width)]
-        ours, theirs = (pd.concat(side, axis=1) for side in zip(*pairs, strict=True))
-    return Table(pd.concat([ours, theirs], ignore_index=True), "frame")
-
-
-def _in_one_dtype(ours: Any, theirs: Any) -> tuple[Any, Any]:
-    if ours.dtype.name == "category":
-        labels = theirs.dropna().astype(object).unique()
-        ours = ours.cat.add_categories([label for label in labels if label not in ours.cat.categories])
-        return ours, theirs.astype(object).astype(ours.dtype)
-    if (
-        ours.dtype.kind in "biuf"
-        and theirs.dtype.kind == "O"
-        and theirs.map(lambda cell: isinstance(cell, str)).astype(bool).any()
-    ):
-        if ours.notna().any():
-            raise InputError(f"column {ours.name!r} holds numbers in X but text in the background")
-        return ours.astype(theirs.dtype), theirs
-    try:
-        cast = theirs.astype(ours.dtype)
-    except (TypeError, ValueError):
-        return ours, theirs
-    is_lossless = cast.isna().equals(theirs.isna()) and cast.dropna().tolist() == theirs.dropna().tolist()
-    return ours, cast if is_lossless else theirs
+                columns[at] = taken(self._pool, at, cells) if block.dtype is None else cells.view(block.dtype)
+        return frame_like(self._pool, columns)
 
 
 def _number_keys(cells: Array) -> Array:

@@ -1,53 +1,68 @@
-"""Turns whatever the user calls a model into trees, coefficients or a function of rows."""
+"""Turns whatever the user calls a model into a `Model`."""
 
-from dataclasses import replace
+from importlib import import_module
 from os import PathLike
 from typing import Any
 
-from ferroshap._loaders import black_box, catboost, files, lightgbm, linear, pipeline, sklearn_trees, xgboost
-from ferroshap._model.model import Model, library_of
+from ferroshap._loaders import black_box, files
+from ferroshap._loaders.loader import Loader, Opaque, library_of
+from ferroshap._model.loss import with_loss
+from ferroshap._model.model import Model
 from ferroshap.errors import ModelError, UnsupportedError
 
-__all__ = ["Model", "load", "resolve"]
-
-LOADERS = {"xgboost": xgboost.load, "lightgbm": lightgbm.load, "catboost": catboost.load}
-
-
-def resolve(model: Any) -> Any:
-    """Read a path, and unwrap search objects, so that what is left can be loaded and pickled."""
-    if isinstance(model, str | PathLike):
-        return files.ModelFile.read(model)
-    module = type(model).__module__
-    if module.startswith("sklearn.model_selection._search"):
-        if not hasattr(model, "best_estimator_"):
-            raise ModelError(f"this {type(model).__name__} has no best_estimator_; fit it with refit=True")
-        return resolve(model.best_estimator_)
-    return resolve(model.estimator) if module.startswith("sklearn.frozen") else model
+#: For each library, the modules whose `load` may know its models. Each is imported when first needed.
+LOADERS = {
+    "catboost": ["catboost"],
+    "imblearn": ["pipeline"],
+    "lightgbm": ["lightgbm"],
+    "sklearn": ["sklearn_trees", "sklearn_linear", "pipeline", "sklearn_ensembles", "sklearn_wrappers"],
+    "xgboost": ["xgboost"],
+}
 
 
 def load(source: Any, output: str) -> Model:
-    """The model's structure where it is known and gives `output`, and a black box otherwise."""
+    """A snapshot of the model's structure where that is known, and a black box otherwise."""
+    if output == "loss":
+        return with_loss(load(source, "prediction"))
+    if isinstance(source, str | PathLike):
+        return files.load(source, output)
+    source = _unwrapped(source)
+    try:
+        return _structure(source, output) or black_box.load(source, output)
+    except Opaque as opaque:
+        note = f"The model was explained as a black box, because {opaque.cause}. {opaque.remedy}"
+        return black_box.load(source, (opaque.output or output) if output == "auto" else output, note)
+
+
+def _structure(source: Any, output: str) -> Model | None:
+    for module in LOADERS.get(library_of(source) or "", ()):
+        loader: Loader = import_module(f"{__name__}.{module}").load
+        if model := loader(source, output, _member):
+            return model
+    return None
+
+
+def _member(source: Any, output: str) -> Model:
+    source = _unwrapped(source)
+    if model := _structure(source, output):
+        return model
+    raise Opaque(
+        f"its {type(source).__name__} is not a known sum of trees or linear model",
+        "With trees or a linear model in its place, the values would come far faster.",
+    )
+
+
+def _unwrapped(source: Any) -> Any:
+    """The fitted model inside a search or a frozen estimator."""
     if isinstance(source, type):
         raise UnsupportedError(f"the model is the class {source.__name__}; pass a fitted instance")
-    black_box.require_fitted(source)
-    model = _structure(source)
-    if model is None:
-        return black_box.load(source, output)
-    if output != "probability" or model.output == "probability":
-        return model
-    if model.link is not None:
-        return replace(model, output="probability", applies_link=True)
-    return black_box.load(source, output)
-
-
-def _structure(source: Any) -> Model | None:
-    if isinstance(source, files.ModelFile):
-        return source.load()
-    library = library_of(source)
-    if library in LOADERS:
-        return LOADERS[library](source)
-    if library != "sklearn":
-        return None
-    if type(source).__name__ == "Pipeline":
-        return pipeline.load(source, _structure(resolve(source.steps[-1][1])))
-    return sklearn_trees.load(source) or linear.load(source)
+    module = type(source).__module__
+    if module.startswith("sklearn.model_selection._search"):
+        if not hasattr(source, "best_estimator_"):
+            raise ModelError(f"this {type(source).__name__} has no best_estimator_; fit it with refit=True")
+        return _unwrapped(source.best_estimator_)
+    if module.startswith("sklearn.frozen"):
+        return _unwrapped(source.estimator)
+    if module.startswith("sklearn."):
+        black_box.require_fitted(source)
+    return source

@@ -1,128 +1,97 @@
-"""scikit-learn Pipelines, traced back to the caller's columns."""
+"""The Pipelines of scikit-learn and imbalanced-learn."""
 
 import copy
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
+from sklearn.pipeline import Pipeline
 
-from ferroshap import core
-from ferroshap._data.table import Table
-from ferroshap._model.model import Linear, Model, fitted_names
-from ferroshap._types import Array
-from ferroshap.errors import InputError
-
-ONE_TO_ONE = {
-    "Binarizer",
-    "MaxAbsScaler",
-    "MinMaxScaler",
-    "OrdinalEncoder",
-    "PowerTransformer",
-    "QuantileTransformer",
-    "RobustScaler",
-    "StandardScaler",
-}
+from ferroshap._data.table import Table, find_columns
+from ferroshap._loaders import steps
+from ferroshap._loaders.loader import LoadMember, Opaque
+from ferroshap._loaders.witnesses import named
+from ferroshap._model.inputs import Inputs
+from ferroshap._model.labels import Coder, Labels, Notes
+from ferroshap._model.model import Model
+from ferroshap._model.parts import Step
+from ferroshap.errors import FerroshapError, InputError
 
 
-class _Untraceable(Exception):
-    """A step mixes columns, or is not known not to."""
-
-
-def load(pipeline: Any, final: Model | None) -> Model | None:
-    """The final model on the pipeline's own columns, if each of its columns comes from just one of them."""
-    steps = [step for _, step in pipeline.steps[:-1] if not _passes_through(step)]
-    if final is None or not steps:
+def load(source: Any, output: str, member: LoadMember) -> Model | None:
+    """The last step's model, behind the other steps."""
+    if not isinstance(source, Pipeline) or steps.is_idle(source.steps[-1][1]):
+        return None
+    final = member(source.steps[-1][1], output)
+    transformers = _snapshot([step for _, step in source.steps[:-1] if not steps.is_idle(step)], final)
+    if not transformers:
         return final
-    width = getattr(steps[0], "n_features_in_", None)
-    if width is None or not isinstance(final.engine, core.Ensemble | Linear):
-        return None
-    try:
-        sources = _through_all(steps, np.arange(width))
-    except _Untraceable:
-        return None
-    if len(sources) != final.width:
-        return None
-    names = fitted_names(steps[0])
-
-    def transform(table: Table) -> Table:
-        rows = table.native()
-        if names and table.kind == "array":
-            import pandas as pd
-
-            rows = pd.DataFrame(rows, columns=names).infer_objects()
-        try:
-            for step in steps:
-                rows = step.transform(
-                    rows.copy() if getattr(step, "copy", True) is False or hasattr(step, "steps") else rows
-                )
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the Pipeline's {type(step).__name__} refused the rows: {error}") from error
-        return Table.of(rows)
-
-    inner, check = copy.copy(final), final.check
+    takers = [*map(Inputs.of, transformers), final.inputs]
+    tracer, chain = steps.Tracer(), []
+    columns = steps.columns_of(takers[0].width or 0)
+    for transformer, own, following in zip(transformers, takers, takers[1:], strict=False):
+        traced, columns = tracer.step(transformer, columns, own.width, following.width)
+        transform = _Transform(transformer, following.names if traced.is_unknown else None)
+        chain.append(Step(traced.name, transform, traced.sources, traced.is_unknown))
+    own_columns = tuple(frozenset([at]) for at in range(takers[0].width or 0))
+    arrival = Step("Pipeline", _Arrival(takers[0].names, tracer.labels), own_columns or None)
+    before = (arrival, *chain) if own_columns else tuple(chain)
     return replace(
         final,
-        encode=lambda table: inner.encode(transform(table)),
-        check=(lambda table: check(transform(table))) if check else None,
-        sources=sources if final.sources is None else sources[final.sources],
-        names=names,
-        width=width,
-        spell=str,
+        inputs=replace(takers[0], labels=_labels_reaching(final, columns) | tracer.labels),
+        parts=tuple(replace(part, steps=before + part.steps) for part in final.parts),
+        reference=final.reference and replace(final.reference, steps=before + final.reference.steps),
     )
 
 
-def _passes_through(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
+def _snapshot(transformers: list[Any], final: Model) -> list[Any]:
+    try:
+        return copy.deepcopy(transformers)
+    except Exception as error:  # A user's own class may refuse in any way.
+        cause = f"one of its steps cannot be copied ({type(error).__name__})"
+        raise Opaque(cause, "Let copy.deepcopy work on that step.", final.outputs.kind) from error
 
 
-def _through_all(steps: list[Any], sources: Array) -> Array:
-    for step in steps:
-        sources = _through(step, sources)
-    return sources
+def _labels_reaching(final: Model, columns: list[steps.Column]) -> dict[int, Coder]:
+    """The caller's columns that reach the last step unchanged, and are labels to it."""
+    reaching = {at: columns[at].origin for at in final.inputs.labels if at < len(columns)}
+    return {origin: final.inputs.labels[at] for at, origin in reaching.items() if origin is not None}
 
 
-def _through(step: Any, sources: Array) -> Array:
-    """Given the source of each column that a step takes, the source of each that it gives."""
-    if isinstance(step, str) or step is None:
-        return sources if _passes_through(step) else sources[:0]
-    kind, module = type(step).__name__, type(step).__module__
-    if not module.startswith("sklearn."):
-        raise _Untraceable
-    if module.startswith("sklearn.feature_selection"):
-        return sources[step.get_support()]
-    match kind:
-        case _ if kind in ONE_TO_ONE:
-            return sources
-        case "FunctionTransformer" if step.func is None or (
-            isinstance(step.func, np.ufunc) and step.func.nin == 1 and not step.kw_args
-        ):
-            return sources
-        case "SimpleImputer":
-            is_empty = np.array([statistic != statistic for statistic in step.statistics_]) & (
-                not step.keep_empty_features
-            )
-            is_dropped = is_empty & (len(step.get_feature_names_out()) < len(sources) + _indicators(step).size)
-            return np.concatenate([sources[~is_dropped], sources[_indicators(step)]])
-        case "MissingIndicator":
-            return sources[step.features_]
-        case "OneHotEncoder":
-            return np.repeat(sources, step._n_features_outs)
-        case "KBinsDiscretizer":
-            return np.repeat(sources, 1 if step.encode == "ordinal" else step.n_bins_)
-        case "SplineTransformer" | "TargetEncoder":
-            return np.repeat(sources, len(step.get_feature_names_out()) // len(sources))
-        case "Pipeline":
-            return _through_all([inner for _, inner in step.steps], sources)
-        case "FeatureUnion":
-            return np.concatenate([_through(inner, sources) for _, inner in step.transformer_list])
-        case "ColumnTransformer":
-            taken = [
-                (inner, sources[step._transformer_to_input_indices[name]]) for name, inner, _ in step.transformers_
-            ]
-            return np.concatenate([_through(inner, columns) for inner, columns in taken if len(columns)])
-    raise _Untraceable
+@dataclass(frozen=True, eq=False)
+class _Arrival:
+    """Gives rows the names that the first step expects, and looks for labels that its encoders never saw."""
+
+    names: tuple[str, ...] | None
+    labels: Mapping[int, Labels]
+
+    def __call__(self, table: Table, notes: Notes) -> Table:
+        if self.names and table.kind == "array":
+            table = Table.of(named(table, self.names))
+        for at, labels in self.labels.items():
+            labels.watch(table.distinct(at)[1], table.name(at), notes)
+        return table
 
 
-def _indicators(imputer: Any) -> Array:
-    """The columns for which an imputer adds a flag."""
-    return np.array([], int) if imputer.indicator_ is None else imputer.indicator_.features_
+@dataclass(frozen=True, eq=False)
+class _Transform:
+    transformer: Any
+    #: The columns that the next step takes, where this one may give them in any order.
+    then: tuple[str, ...] | None
+
+    def __call__(self, table: Table, _: Notes) -> Table:
+        name, rows = type(self.transformer).__name__, table.native()
+        try:  # A step may write into what it is given.
+            result = Table.of(self.transformer.transform(rows.copy() if hasattr(rows, "copy") else rows), name)
+        except (KeyError, TypeError, ValueError) as error:
+            if isinstance(error, FerroshapError):
+                raise
+            raise InputError(f"the Pipeline's {name} refused the rows: {error}") from error
+        if len(result) != len(table):
+            raise InputError(f"the Pipeline's {name} turned {len(table)} rows into {len(result)}; drop them first")
+        if self.then is None or result.kind != "frame":
+            return result
+        order = find_columns(self.then, result.names() or [])
+        if None in order:
+            raise InputError(f"the Pipeline's {name} gave other columns for these rows than it did in training")
+        return result if order == list(range(result.width)) else result.columns([at or 0 for at in order])

@@ -1,105 +1,165 @@
 """scikit-learn's trees, forests, boosting and isolation forests."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import ensemble, tree
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.utils import get_tags
 
 from ferroshap import core
 from ferroshap._data.table import Table
-from ferroshap._loaders import black_box
-from ferroshap._model.encoding import Coder, label_coder, numbers, refuse_unusable
-from ferroshap._model.model import Link, Model, fitted_names
+from ferroshap._loaders import sklearn_private
+from ferroshap._loaders.links import Link, Linked
+from ferroshap._loaders.loader import LoadMember, Opaque
+from ferroshap._loaders.witnesses import EstimatorWitness
+from ferroshap._model.coding import Coding, StrictCoding
+from ferroshap._model.head import Head
+from ferroshap._model.inputs import Inputs
+from ferroshap._model.labels import Labels
+from ferroshap._model.model import Model
+from ferroshap._model.outputs import Outputs, explained_classes
+from ferroshap._model.parts import Part, Trees
+from ferroshap._model.reference import Reference
 from ferroshap._types import Array, Floats
+from ferroshap.errors import UnsupportedError
 
 #: Trees cross into Rust about this many nodes at a time, which keeps the copies in cache.
 BATCH_NODES = 8192
 #: scikit-learn predicts slowly per tree, and a forest's trees are all stored alike.
 CHECKED_TREES = 8
+FORESTS = (
+    tree.BaseDecisionTree,
+    ensemble.RandomForestRegressor,
+    ensemble.RandomForestClassifier,
+    ensemble.ExtraTreesRegressor,
+    ensemble.ExtraTreesClassifier,
+)
 
 
-def load(source: Any) -> Model | None:
-    from sklearn import ensemble, tree
-
-    forests = ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
-    if isinstance(
-        source, (tree.BaseDecisionTree, ensemble.ExtraTreesRegressor, ensemble.ExtraTreesClassifier, *forests)
-    ):
-        return _checked_in_part(source, _forest)
+def load(source: Any, output: str, _: LoadMember) -> Model | None:
+    if isinstance(source, FORESTS):
+        return _forest(source, output)
     if isinstance(source, ensemble.GradientBoostingRegressor | ensemble.GradientBoostingClassifier):
-        return _boosting(source)
+        return _boosting(source, output)
     if isinstance(source, ensemble.HistGradientBoostingRegressor | ensemble.HistGradientBoostingClassifier):
-        return _histogram_boosting(source)
-    return _isolation_forest(source) if isinstance(source, ensemble.IsolationForest) else None
+        return _histogram_boosting(source, output)
+    return _isolation_forest(source, output) if isinstance(source, ensemble.IsolationForest) else None
 
 
-def _checked_in_part(source: Any, build: Callable[[Any], Model]) -> Model:
-    model = build(source)
-    if hasattr(source, "estimators_"):
-        part = copy.copy(source)
-        part.estimators_, part.n_jobs, part.verbose = source.estimators_[:CHECKED_TREES], None, 0
-        if len(part.estimators_) > 1 and source.estimators_[0].tree_.node_count > BATCH_NODES:
-            del part.estimators_[1:]
-        model.check = build(part).check
-    return model
-
-
-def _forest(source: Any) -> Model:
-    members = getattr(source, "estimators_", [source])
+def _forest(source: Any, output: str) -> Model | None:
     is_classifier = hasattr(source, "classes_")
-    picks = [(target, 0) for target in range(source.n_outputs_)]
+    if output == "probability" and not is_classifier:
+        return None
     if is_classifier:
+        outputs = Outputs.of_classifier("probability", "probability", source.classes_)
         counts = np.atleast_1d(source.n_classes_).tolist()
-        picks = [(target, label) for target, count in enumerate(counts) for label in range(count == 2, count)]
+        picks = [(target, label) for target, count in enumerate(counts) for label in explained_classes(count)]
+    else:
+        outputs, picks = Outputs.of_regressor(output), [(target, 0) for target in range(source.n_outputs_)]
     targets, labels = np.transpose(picks)
-    batches = _batches(members, lambda _, values: values[:, targets, labels] / len(members))
-    model = _model(source, batches, [0.0] * len(picks))
-    if is_classifier:
-        model.output, model.output_names = "probability", black_box.class_names(source)
-    predict = black_box.probabilities(source) if is_classifier else source.predict
-    model.check_against(black_box.quietly(predict))
-    return model
+
+    def mean_of(members: Sequence[Any]) -> Trees:
+        batches = _batches(members, lambda values: values[:, targets, labels] / len(members))
+        return _trees(batches, source.n_features_in_, [0.0] * len(picks))
+
+    members, few = getattr(source, "estimators_", [source]), _snapshot(source)
+    engine, engines = mean_of(members), None
+    checked = 1 if members[0].tree_.node_count > BATCH_NODES else CHECKED_TREES
+    if len(members) > checked:
+        few.estimators_ = members[:checked]
+        engines = (mean_of(few.estimators_),)
+    inputs, head = _inputs(source), Head.identity(len(picks))
+    witness = EstimatorWitness(few, "predict_proba" if is_classifier else "predict", inputs.names, inputs.labels)
+    return Model(
+        inputs=inputs,
+        parts=(Part(engine, _coding(source, inputs)),),
+        head=head,
+        outputs=outputs,
+        reference=Reference(witness, head, engines=engines),
+        replaced_by_offset=None if is_classifier else 0.0,
+    )
 
 
-def _boosting(source: Any) -> Model | None:
-    from sklearn.dummy import DummyClassifier, DummyRegressor
-
+def _boosting(source: Any, output: str) -> Model:
     start = source.init_
-    if not (
-        start == "zero"
-        or isinstance(start, DummyRegressor)
-        or (isinstance(start, DummyClassifier) and start.strategy == "prior")
-    ):
-        model = black_box.load(source, "raw")
-        model.note = "The model starts from a fitted init, so it was explained as a black box."
-        return model
-    base = source._raw_predict_init(np.zeros((1, source.n_features_in_), np.float32))[0]
-    batches = _batches(source.estimators_.ravel(), lambda _, values: source.learning_rate * values[:, 0], len(base))
-    model = _model(source, batches, base.tolist())
-    _add_link(model, source, len(base))
-    model.check_against(black_box.quietly(getattr(source, "decision_function", source.predict)))
-    return model
+    is_prior = isinstance(start, DummyClassifier) and start.strategy == "prior"
+    if not (start == "zero" or is_prior or isinstance(start, DummyRegressor)):
+        remedy = "With the default init, the values would be exact."
+        raise Opaque("its gradient boosting starts from a fitted init", remedy, "raw" if output == "auto" else None)
+    base = sklearn_private.boosting_intercepts(source)
+    batches = _batches(source.estimators_.ravel(), lambda values: source.learning_rate * values[:, 0], len(base))
+    inputs = _inputs(source)
+    part = Part(_trees(batches, source.n_features_in_, base), _coding(source, inputs))
+    return _linked(source, inputs, part, output)
 
 
-def _isolation_forest(source: Any) -> Model:
+def _histogram_boosting(source: Any, output: str) -> Model:
+    inputs = _inputs(source)
+    column_of = np.array(sorted(range(source.n_features_in_), key=lambda at: at not in inputs.labels))
+    batches = (batch | {"column": column_of[batch["column"]]} for batch in sklearn_private.histogram_trees(source))
+    base = sklearn_private.histogram_intercepts(source)
+    trees = core.Ensemble.from_arrays(batches, columns=len(column_of), base=base, float32=False)
+    return _linked(source, inputs, Part(Trees(trees), Coding(coders=inputs.labels)), output)
+
+
+def _linked(source: Any, inputs: Inputs, part: Part, output: str) -> Model:
+    if not hasattr(source, "classes_"):
+        link = Link("exp" if source.loss in ("poisson", "gamma") else "identity")
+    elif part.engine.shape[1] > 1:
+        link = Link("softmax")
+    else:
+        link = Link("logistic", 2.0 if source.loss == "exponential" else 1.0)
+    return linked_estimator(_snapshot(source), inputs, part, link, output)
+
+
+def linked_estimator(snapshot: Any, inputs: Inputs, part: Part, link: Link, output: str) -> Model:
+    """The model of an estimator that has one margin and a link, checked against its own methods."""
+    classes = getattr(snapshot, "classes_", None)
+    linked = Linked(inputs=inputs, part=part, link=link, classes=classes, name=f"this {type(snapshot).__name__}")
+
+    def reference(head: Head, is_linked: bool) -> Reference:
+        witness = partial(EstimatorWitness, snapshot, names=inputs.names, coders=inputs.labels)
+        if classes is not None:
+            return Reference(witness("predict_proba" if is_linked else "decision_function"), head)
+        return Reference(witness("predict"), linked.model("prediction").head)
+
+    return replace(linked, reference=reference).model(output)
+
+
+def _isolation_forest(source: Any, output: str) -> Model:
+    if output not in ("auto", "raw"):
+        raise UnsupportedError("an IsolationForest predicts only labels and path lengths; use output='raw'")
     members = source.estimators_
-    has_subsets = source._max_features != source.n_features_in_
 
-    def batch(at: int) -> dict[str, Any]:
-        lengths = members[at].tree_.compute_node_depths() - 1 + _typical_depth(members[at].tree_.n_node_samples)
-        [arrays] = _batches([members[at]], lambda *_: lengths[:, None] / len(members))
-        return arrays | (
-            {"column": source.estimators_features_[at][arrays["column"].clip(0)].astype(np.int64)}
-            if has_subsets
-            else {}
-        )
+    def path_lengths(at: int) -> Floats:
+        nodes = members[at].tree_
+        return (nodes.compute_node_depths() - 1 + _typical_depth(nodes.n_node_samples))[:, None] / len(members)
 
-    model = _model(source, map(batch, range(len(members))), [0.0])
-    model.output_names = ["path length"]
-    typical = _typical_depth(np.array([source.max_samples_]))
-    model.check_against(black_box.quietly(lambda rows: -typical * np.log2(-source.score_samples(rows))))
-    return model
+    subsets = source.estimators_features_ if sklearn_private.isolation_takes_subsets(source) else None
+    inputs, head = _inputs(source), Head.identity(1)
+    typical = float(_typical_depth(np.array([source.max_samples_]))[0])
+    witness = _PathLengths(EstimatorWitness(_snapshot(source), "score_samples", inputs.names), typical)
+    return Model(
+        inputs=inputs,
+        parts=(sum_of_trees(source, path_lengths, subsets),),
+        head=head,
+        outputs=Outputs("raw", "path length", ("path length",)),
+        reference=Reference(witness, head),
+    )
+
+
+@dataclass(frozen=True)
+class _PathLengths:
+    scores: EstimatorWitness
+    typical: float
+
+    def __call__(self, table: Table, matrix: Any) -> Any:
+        return -self.typical * np.log2(-self.scores(table, matrix))
 
 
 def _typical_depth(samples: Array) -> Floats:
@@ -108,107 +168,67 @@ def _typical_depth(samples: Array) -> Floats:
     return np.where(samples > 2, many, samples == 2)
 
 
-def _batches(
-    members: Sequence[Any], leaf_values: Callable[[Array, Floats], Floats], outputs: int = 1
-) -> Iterator[dict[str, Any]]:
+def is_plain_tree(member: Any) -> bool:
+    is_own = isinstance(member, tree.BaseDecisionTree) and type(member).__module__.startswith("sklearn.")
+    return is_own and not sklearn_private.categories(member)
+
+
+def sum_of_trees(source: Any, node_values: Callable[[int], Floats], subsets: Sequence[Array] | None = None) -> Part:
+    """An ensemble's `estimators_` as one part, given each one's values by node and the columns that it was given."""
+
+    def batch(at: int, member: Any) -> dict[str, Any]:
+        nodes, _ = sklearn_private.tree_tables(member)
+        arrays = sklearn_private.node_arrays(nodes)
+        if subsets is not None:
+            arrays["column"] = subsets[at][arrays["column"].clip(0)].astype(np.int64)
+        return arrays | {"trees": [(len(nodes), 0)], "values": node_values(at)}
+
+    batches = (batch(at, member) for at, member in enumerate(source.estimators_))
+    trees = _trees(batches, source.n_features_in_, [0.0] * node_values(0).shape[1])
+    return Part(trees, _coding(source, Inputs()))
+
+
+def _batches(members: Sequence[Any], leaves: Callable[[Floats], Floats], outputs: int = 1) -> Iterator[dict[str, Any]]:
     """Tree `i` serves output `i % outputs`."""
-    states, trees, total = [], [], 0
+    tables, trees, total = [], [], 0
     for at, member in enumerate(members):
-        state = member.tree_.__getstate__()
-        states.append(state)
-        trees.append((state["node_count"], at % outputs))
-        total += state["node_count"]
-        if total < BATCH_NODES and at + 1 < len(members):
-            continue
-        nodes, values = (_joined([state[key] for state in states]) for key in ("nodes", "values"))
-        fields = {"left": "left_child", "right": "right_child", "column": "feature", "threshold": "threshold"}
-        fields |= {"missing_left": "missing_go_to_left", "cover": "weighted_n_node_samples"}
-        arrays: dict[str, Any] = {name: nodes[field] for name, field in fields.items()}
-        if "split_kind" in (nodes.dtype.names or ()):
-            arrays["categories"] = (nodes["split_kind"].view(np.uint8), nodes["left_cat_bitset"])
-        yield arrays | {"trees": trees, "values": leaf_values(nodes, values)}
-        states, trees, total = [], [], 0
+        nodes, values = sklearn_private.tree_tables(member)
+        tables.append((nodes, values))
+        trees.append((len(nodes), at % outputs))
+        total += len(nodes)
+        if total >= BATCH_NODES or at + 1 == len(members):
+            nodes, values = map(_joined, zip(*tables, strict=True))
+            yield sklearn_private.node_arrays(nodes) | {"trees": trees, "values": leaves(values)}
+            tables, trees, total = [], [], 0
 
 
-def _joined(arrays: list[Array]) -> Array:
+def _joined(arrays: Sequence[Array]) -> Array:
     """Many times faster than `np.concatenate` on small structured arrays."""
     if len(arrays) == 1:
         return arrays[0]
     return np.frombuffer(b"".join(arrays), arrays[0].dtype).reshape(-1, *arrays[0].shape[1:])  # type: ignore[arg-type]
 
 
-def _model(source: Any, batches: Iterator[dict[str, Any]], base: list[float]) -> Model:
-    from sklearn.utils import get_tags
-
-    ensemble = core.Ensemble.from_arrays(batches, columns=source.n_features_in_, base=base, float32=True)
-    coders = _coders(source, getattr(source, "_categorical_encoder", None))
-    allows_missing = get_tags(source).input_tags.allow_nan
-
-    def encode(table: Table) -> Any:
-        matrix = numbers(table, coders)
-        is_dense = isinstance(matrix, np.ndarray)
-        refuse_unusable(
-            matrix, table, allows_missing=allows_missing and is_dense, largest=float(np.finfo(np.float32).max)
-        )
-        return matrix
-
-    return Model(engine=ensemble, encode=encode, names=fitted_names(source), width=source.n_features_in_)
+def _trees(batches: Iterable[dict[str, Any]], columns: int, base: list[float]) -> Trees:
+    return Trees(core.Ensemble.from_arrays(batches, columns=columns, base=base, float32=True))
 
 
-def _coders(source: Any, encoder: Any) -> dict[int, Coder]:
-    if encoder is None or not hasattr(encoder, "categories_"):
-        return {}
-    columns = zip(np.flatnonzero(source.is_categorical_).tolist(), encoder.categories_, strict=True)
-    return {
-        at: label_coder([label for label in labels.tolist() if label == label and label is not None], np.nan)
-        for at, labels in columns
+def _inputs(source: Any) -> Inputs:
+    """To scikit-learn's encoders NaN is a missing cell, and None is a label like any other."""
+    labels = {
+        at: Labels(tuple(label for label in known if label == label))
+        for at, known in sklearn_private.categories(source).items()
     }
+    return replace(Inputs.of(source), labels=labels)
 
 
-def _add_link(model: Model, source: Any, outputs: int) -> None:
-    if hasattr(source, "classes_"):
-        model.link = Link("softmax") if outputs > 1 else Link("logistic", 2.0 if source.loss == "exponential" else 1.0)
-        model.name_classes(source.classes_)
+def _coding(source: Any, inputs: Inputs) -> Coding:
+    return StrictCoding(coders=inputs.labels, is_single=True, allows_missing=get_tags(source).input_tags.allow_nan)
 
 
-def _histogram_boosting(source: Any) -> Model:
-    encoder = None if source._preprocessor is None else source._preprocessor.named_transformers_["encoder"]
-    coders = _coders(source, encoder)
-    # Inside the model, categorical columns come first.
-    column_of = np.array(sorted(range(source.n_features_in_), key=lambda at: at not in coders))
-
-    def batch(predictor: Any, output: int) -> dict[str, Any]:
-        nodes, bitsets = predictor.nodes, predictor.raw_left_cat_bitsets
-        arrays = {
-            "trees": [(len(nodes), output)],
-            "left": np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
-            "right": nodes["right"].astype(np.int64),
-            "column": column_of[nodes["feature_idx"]].astype(np.int64),
-            "threshold": nodes["num_threshold"].copy(),
-            "missing_left": nodes["missing_go_to_left"].copy(),
-            "cover": nodes["count"].astype(float),
-            "values": nodes["value"].copy()[:, None],
-        }
-        return arrays | (
-            {"categories": (nodes["is_categorical"].copy(), bitsets[nodes["bitset_idx"]])} if len(bitsets) else {}
-        )
-
-    batches = (batch(predictor, output) for round_ in source._predictors for output, predictor in enumerate(round_))
-    base = source._baseline_prediction.ravel().tolist()
-    ensemble = core.Ensemble.from_arrays(batches, columns=len(column_of), base=base, float32=False)
-    model = Model(
-        engine=ensemble, encode=lambda table: numbers(table, coders), names=fitted_names(source), width=len(column_of)
-    )
-    _add_link(model, source, len(base))
-    model.check_against(lambda _, matrix: _raw_histogram_prediction(source, matrix, column_of))
-    return model
-
-
-def _raw_histogram_prediction(source: Any, matrix: Any, column_of: Array) -> Floats:
-    """The model's own walk of its trees, on cells that are already coded."""
-    coded = copy.copy(source)
-    coded._preprocess_X = lambda rows, reset: rows
-    return coded._raw_predict(
-        np.ascontiguousarray((matrix if isinstance(matrix, np.ndarray) else matrix.toarray())[:, column_of], float),
-        n_threads=1,
-    )
+def _snapshot(source: Any) -> Any:
+    """Training makes new trees and never changes one, so a copy may share them. A warm start extends their list."""
+    snapshot = copy.copy(source)
+    vars(snapshot).update({name: value.copy() for name, value in vars(source).items() if isinstance(value, list)})
+    vars(snapshot).update({name: quiet for name, quiet in (("n_jobs", None), ("verbose", 0)) if name in vars(source)})
+    return snapshot

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Literal, TypeAlias, get_args
 
 from ferroshap import core
 from ferroshap._data.players import Groups
-from ferroshap.errors import InputError, UnsupportedError, listing
+from ferroshap.errors import InputError
 
-METHODS = ("auto", "tree", "linear", "exact", "stratified", "kernel", "permutation", "sampling")
-OUTPUTS = ("auto", "raw", "probability")
+#: The names that `method=` takes.
+Method: TypeAlias = Literal["auto", "tree", "linear", "exact", "stratified", "kernel", "permutation", "sampling"]
+#: The names that `output=` takes.
+Output: TypeAlias = Literal["auto", "raw", "probability", "prediction", "loss"]
+
+METHODS, OUTPUTS = get_args(Method), get_args(Output)
+MOST_THREADS = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,20 +24,11 @@ class Options:
     method: str = "auto"
     output: str = "auto"
     groups: Groups | None = None
-    background_weights: Any = None
     budget: int | None = None
     tolerance: float | None = None
     seed: int = 0
     n_jobs: int | None = None
     progress: bool | None = None
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
-        if unknown := set(given) - set(OPTION_NAMES):
-            raise UnsupportedError(
-                f"unknown option {listing(sorted(unknown))}; the options are {', '.join(OPTION_NAMES)}"
-            )
-        return cls(**given)
 
     def __post_init__(self) -> None:
         rules = {
@@ -43,7 +39,8 @@ class Options:
             "tolerance": (self.tolerance is None or _within(self.tolerance, Real, 0, math.inf), "a positive number"),
             "seed": (_within(self.seed, Integral, -1, 2**64), "a whole number from 0 to 2**64 - 1"),
             "n_jobs": (
-                self.n_jobs is None or (_within(self.n_jobs, Integral, -4096, 4096) and self.n_jobs != 0),
+                self.n_jobs is None
+                or (_within(self.n_jobs, Integral, -MOST_THREADS, MOST_THREADS) and self.n_jobs != 0),
                 "a number of threads, or -1 for all",
             ),
         }
@@ -57,9 +54,6 @@ class Options:
         if self.n_jobs is None or self.n_jobs > 0:
             return self.n_jobs
         return max(1, core.available_threads() + 1 + self.n_jobs)
-
-
-OPTION_NAMES = tuple(field.name for field in fields(Options))
 
 
 def _within(value: Any, kind: type, low: float, high: float) -> bool:

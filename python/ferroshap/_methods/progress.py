@@ -23,6 +23,10 @@ class Progress:
         if self._bar is not None:
             self._bar.update(int(rows) - self._bar.n)
 
+    def reach_share(self, first: float, rows: float, share: float) -> None:
+        """A share of some rows is done, and all before them."""
+        self.reach(first + share * rows)
+
     def _is_due(self) -> bool:
         if self._shown is not None:
             return self._shown

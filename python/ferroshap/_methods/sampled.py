@@ -1,91 +1,127 @@
 """Explains a model through its predictions alone, by enumeration or by sampling."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ferroshap import core
 from ferroshap._data.masker import Masker
-from ferroshap._data.table import Table
-from ferroshap._methods.estimators import Estimating, Game, Plan, Requests, drive
+from ferroshap._data.table import ArrayTable, Table
+from ferroshap._methods.estimators import Estimate, Estimating, Game, Plan, Requests, drive
 from ferroshap._methods.memory import result_array
-from ferroshap._methods.method import Attribution, Method
-from ferroshap._methods.progress import Progress
-from ferroshap._types import Floats
+from ferroshap._methods.method import Attribution, Call, Method, Problem
+from ferroshap._model.labels import Notes
+from ferroshap._model.reader import Reader
+from ferroshap._types import Array, Floats
 from ferroshap.errors import ModelError
 
 BATCH_CELLS = 1 << 20
-BATCH_ROWS = 1 << 15
+LEAST_BATCH_ROWS, MOST_BATCH_ROWS = 1 << 8, 1 << 15
 POOL_CELLS = 1 << 18
 
 
 class SampledMethod(Method):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._rows = len(self.background.table) if self.background else 1
-        options = self.options
-        self._plan = Plan(options.method, self.count, self._rows, options.budget, options.tolerance)
-        self.name, self.budget, self.note = self._plan.name, self._plan.budget, self._plan.note
-        self._pool = self._encoded(self.background.table) if self.background else None
-        self._empty: Floats | None = None
+    """Where each encoded column has one player, rows are mixed after encoding, and never go back to a library."""
 
-    def _encoded(self, table: Table) -> Table:
-        """Trees and coefficients are masked after encoding, so that no prediction goes back to their library."""
-        if callable(self.model.engine):
-            return table
-        matrix = self.model.prepare(table)
-        if not isinstance(matrix, np.ndarray):
-            stored, matrix = matrix.tocoo(), np.full(matrix.shape, self.model.absent)
-            matrix[stored.row, stored.col] = stored.data
-        return Table(matrix, "array")
+    def __init__(self, problem: Problem, reader: Reader) -> None:
+        super().__init__(problem, reader)
+        options, background = problem.options, problem.background
+        rows = len(background.table) if background else 1
+        self._plan = Plan(options.method, problem.players, rows, options.budget, options.tolerance)
+        self.name, self.budget = self._plan.name, self._plan.budget
+        self._player_of = problem.player_of_column if problem.owners is None else np.concatenate(problem.owners)
+        self._pool = self._to_mix(background.table, self.notes) if background else None
+        if self._plan.note:
+            self.notes[self._plan.note] = None
 
-    def _predict(self, table: Table) -> Floats:
-        model = self.model
-        if callable(model.engine):
-            found = model.engine(table)
-        else:
-            found = model.margins(table.cells, self.options.threads)
-            found = (model.link(found) if model.link and model.applies_link else found)[:, model.kept_outputs]
-        if self._empty is not None and found.shape[1] != self._empty.shape[1]:
-            raise ModelError(
-                f"the model returned {self._empty.shape[1]} outputs for some rows and {found.shape[1]} for others"
-            )
-        return found
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        return None
 
-    def explain(self, table: Table, pairs_of: list[int] | None, progress: Progress) -> Attribution:
-        plan = self._plan if pairs_of is None else self._plan.for_pairs(pairs_of)
-        if self.background is None or self._pool is None:
-            outputs = len(self.model.output_names or [None])
-            return Attribution(np.zeros(self.shape(0, pairs_of, outputs)), np.zeros(outputs))
-        if self._empty is None:
-            masker = Masker(self._encoded(table.rows(slice(0, 1))), self._pool, self.player_of)
-            self._empty = self._predict(masker.rows(np.arange(self._rows) + min(1, len(table))))
-        shape = self.shape(len(table), pairs_of, self._empty.shape[1])
+    def explain(self, call: Call) -> Attribution:
+        plan = self._plan if call.pairs_of is None else self._plan.for_pairs(call.pairs_of)
+        table, model = call.table, self.problem.model
+        if self._pool is None:
+            outputs = model.head.outputs
+            return Attribution(np.zeros(self.shape(0, call.pairs_of, outputs)), np.zeros((0, outputs)))
+        # A black box may have changed since the last call, so the background's margins are never kept.
+        first = self._to_mix(table.rows(slice(0, 1)), call.notes) if len(table) else self._pool.rows(slice(0, 0))
+        masker = Masker(first, self._pool, self._player_of)
+        empty = self._margins(masker.rows(len(first) + np.arange(len(self._pool))), call)
+        outputs = model.head.outputs if model.head.layers else empty.shape[1]
+        shape = self.shape(len(table), call.pairs_of, outputs)
         values, errors = result_array(shape), None if plan.is_exact else result_array(shape)
-        finished = 0
+        base, finished = np.empty((len(table), outputs)), 0
         for rows, chunk in self.chunks(table, POOL_CELLS) if len(table) else ():
-            for row, found in self._estimates(plan, chunk):
+            for row, found in self._estimates(plan, chunk, _for_rows(call, rows), empty, base[rows]):
                 values[rows.start + row] = found.values
                 if errors is not None:
                     errors[rows.start + row] = np.sqrt(found.variances)
-                progress.reach(finished := finished + 1)
-        return Attribution(values, self.background.weights @ self._empty, errors)
+                finished += 1
+                call.progress.reach(finished)
+        return Attribution(values, base, errors)
 
-    def _estimates(self, plan: Plan, table: Table) -> Any:
-        assert self.background and self._pool and self._empty is not None
-        masker, empty, weights = (
-            Masker(self._encoded(table), self._pool, self.player_of),
-            self._empty,
-            self.background.weights,
-        )
-        full = self._predict(masker.rows(np.arange(len(table))))
+    def _estimates(
+        self, plan: Plan, table: Table, call: Call, empty: Floats, base: Floats
+    ) -> Iterator[tuple[int, Estimate]]:
+        """Each row's estimate as it is finished. `empty` is the background's margins, and `base` is filled in."""
+        assert self.problem.background and self._pool
+        masker = Masker(self._to_mix(table, call.notes), self._pool, self._player_of)
+        weights, players = self.problem.background.weights, self.problem.players
+        every_row = np.arange(len(table))
+        full = self._outputs(self._margins(masker.rows(every_row), call, empty), call, every_row)
 
         def start(row: int) -> Estimating:
-            sampler = core.Sampler([self.options.seed, *masker.keys[row].tolist()])
-            return plan.estimate(Game(full[row], empty, weights, masker.differs(row, self.count), sampler))
+            sampler = core.Sampler([self.problem.options.seed, *masker.keys[row].tolist()])
+            starts = self._outputs(empty, call, np.full(len(empty), row))
+            base[row] = weights @ starts
+            return plan.estimate(Game(full[row], starts, weights, masker.differs(row, players), sampler))
 
         def predict(requests: Requests) -> Floats:
-            return self._predict(masker.mix(requests))
+            margins = self._margins(masker.mix(requests), call, empty)
+            if call.offsets is None and call.targets is None:
+                return self.problem.model.head(margins)
+            rows, draws = zip(*requests, strict=True)
+            return self._outputs(margins, call, np.repeat(rows, [own.size for own in draws]))
 
-        batch_rows = int(np.clip(BATCH_CELLS // len(self.player_of), 256, BATCH_ROWS))
-        return drive(map(start, range(len(table))), predict, batch_rows, empty.shape[1])
+        batch_rows = int(np.clip(BATCH_CELLS // len(self._player_of), LEAST_BATCH_ROWS, MOST_BATCH_ROWS))
+        return drive(map(start, range(len(table))), predict, batch_rows, full.shape[1])
+
+    def _to_mix(self, table: Table, notes: Notes) -> Table:
+        if self.problem.owners is None:
+            return table
+        pairs = zip(self.problem.model.parts, self.encode(table, notes), strict=True)
+        return ArrayTable(np.hstack([_dense(matrix, part.engine.absent) for part, matrix in pairs]))
+
+    def _margins(self, mixed: Table, call: Call, earlier: Floats | None = None) -> Floats:
+        model, owners = self.problem.model, self.problem.owners
+        if model.function is None:
+            ends = np.cumsum([len(own) for own in owners or ()])[:-1]
+            matrices = self.encode(mixed, call.notes) if owners is None else np.hsplit(mixed.cells, ends)
+            return model.margins(matrices, self.problem.options.threads)
+        margins = model.function.predict(mixed)
+        count = margins.shape[1]
+        if earlier is not None and count != earlier.shape[1]:
+            raise ModelError(f"the model returned {earlier.shape[1]} outputs for some rows and {count} for others")
+        if count != model.head.margins and (model.head.layers or call.offsets is not None):
+            raise ModelError(f"a loss or an offset needs a black box with one output, but this one has {count}")
+        return margins
+
+    def _outputs(self, margins: Floats, call: Call, rows: Array) -> Floats:
+        """`rows` names the explained row that each row of margins belongs to."""
+        margins = margins if call.offsets is None else margins + call.offsets[rows]
+        return self.problem.model.head(margins, None if call.targets is None else call.targets[rows])
+
+
+def _for_rows(call: Call, rows: slice) -> Call:
+    offsets, targets = (None if cells is None else cells[rows] for cells in (call.offsets, call.targets))
+    return call._replace(offsets=offsets, targets=targets)
+
+
+def _dense(matrix: Any, absent: float) -> Array:
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    stored, cells = matrix.tocoo(), np.full(matrix.shape, absent)
+    cells[stored.row, stored.col] = stored.data
+    return cells

@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
-from ferroshap._methods.options import OPTION_NAMES
+from ferroshap import Explainer
 from ferroshap.errors import InputError
 from ferroshap.mlflow._entry import DEFAULT_NAME, check_name, check_prefix
 
+OPTION_NAMES = tuple(name for name in signature(Explainer).parameters if name not in ("model", "background"))
 SECTION = "ferroshap"
 OFF_SWITCH = "log_model_explainability"
 SWITCHES = (OFF_SWITCH, "log_feature_values", "log_explainer", "ignore_exceptions")

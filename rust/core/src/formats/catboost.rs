@@ -223,23 +223,36 @@ fn read_header(core: Table, columns: Columns) -> Result<Header> {
     for entry in core.tables(2)? {
         let json = || serde_json::from_str::<Value>(entry.text(1)?).map_err(|error| damaged(error.to_string()));
         match entry.text(0)? {
-            "params" => header.link = json()?["loss_function"]["type"].as_str().map_or(Ok(None), link)?,
-            "class_params" => header.classes = json()?["class_names"].as_array().cloned().unwrap_or_default(),
+            "params" => {
+                if let Some(loss) = json()?["loss_function"]["type"].as_str() {
+                    (header.link, header.objective) = (link(loss)?, loss.into());
+                }
+            }
+            "class_params" => header.classes = classes(&json()?),
             _ => {}
         }
     }
     Ok(header)
 }
 
+/// The classes that training saw. One that was only declared has no output.
+fn classes(parameters: &Value) -> Vec<Value> {
+    let list = |key: &str| parameters[key].as_array().cloned().unwrap_or_default();
+    let (names, seen) = (list("class_names"), list("class_to_label"));
+    let name = |number: Value| number.as_f64().and_then(|at| names.get(at as usize)).cloned().unwrap_or(number);
+    if seen.is_empty() { names } else { seen.into_iter().map(name).collect() }
+}
+
 fn link(loss: &str) -> Result<Option<Link>> {
-    const OTHERS: &str = "RMSE MAE MAPE Quantile MultiQuantile Expectile LogLinQuantile Lq Huber Poisson Tweedie LogCosh \
-        RMSEWithUncertainty RMSPE Cox SurvivalAft MultiRMSE MultiRMSEWithMissingValues PairLogit PairLogitPairwise \
+    const OTHERS: &str = "RMSE MAE MAPE Quantile MultiQuantile Expectile LogLinQuantile Lq Huber LogCosh \
+        RMSPE Cox SurvivalAft MultiRMSE MultiRMSEWithMissingValues PairLogit PairLogitPairwise \
         YetiRank YetiRankPairwise LambdaMart StochasticFilter StochasticRank QueryRMSE QuerySoftMax QueryCrossEntropy \
         GroupQuantile Combination UserPerObjMetric UserQuerywiseMetric PythonUserDefinedPerObject PythonUserDefinedMultiTarget";
     match loss {
-        "Logloss" | "CrossEntropy" | "Focal" | "MultiLogloss" | "MultiCrossEntropy" | "MultiClassOneVsAll" => {
-            Ok(Some(LOGISTIC))
-        }
+        "Logloss" | "CrossEntropy" | "Focal" | "MultiLogloss" | "MultiCrossEntropy" => Ok(Some(LOGISTIC)),
+        "MultiClassOneVsAll" => Ok(Some(Link::OneVsRest { scale: 1.0 })),
+        "Poisson" | "Tweedie" => Ok(Some(Link::Exp)),
+        "RMSEWithUncertainty" => Ok(Some(Link::MeanAndSpread)),
         "MultiClass" => Ok(Some(Link::Softmax)),
         _ if OTHERS.split_ascii_whitespace().any(|known| known == loss) => Ok(None),
         _ => Err(Error::Unsupported(format!("the CatBoost objective {loss:?}"))),

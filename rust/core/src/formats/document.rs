@@ -59,6 +59,10 @@ impl<'a> Document<'a> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
+    pub fn as_integer(&self) -> Option<i64> {
+        if let Self::Integer(number) = self { Some(*number) } else { None }
+    }
+
     pub fn text(&self, key: &str) -> Result<&'a str> {
         self.get(key)?.as_text().ok_or_else(|| damaged(format!("{key:?} is not text")))
     }

@@ -33,8 +33,7 @@ impl<'a> Fields<'a> {
 
 pub fn load(bytes: &[u8]) -> Result<Model> {
     let text = str::from_utf8(bytes).map_err(|_| damaged("it is not UTF-8 text"))?;
-    let (body, trailer) =
-        text.split_once("\nend of trees").ok_or_else(|| damaged("the file ends before its trees do"))?;
+    let (body, trailer) = split_after_trees(text)?;
     let mut sections = body
         .split("\nTree=")
         .map(|section| Fields(section.lines().map(|line| line.split_once('=').unwrap_or((line, ""))).collect()));
@@ -53,6 +52,24 @@ pub fn load(bytes: &[u8]) -> Result<Model> {
     Ok(Model { ensemble: draft.finish()?, header: read_header(&head, trailer)? })
 }
 
+/// Old releases write no line after the last tree. Their importances come next, as in newer ones.
+fn split_after_trees(text: &str) -> Result<(&str, &str)> {
+    let ends = ["\nend of trees", "\nfeature importances:", "\nfeature_importances:"];
+    let end = ends.iter().find_map(|end| text.find(end));
+    Ok(text.split_at(end.ok_or_else(|| damaged("the file ends before its trees do"))?))
+}
+
+/// What follows the parameters. Without those last lines a file would lose its category labels.
+fn after_parameters(trailer: &str) -> Result<&str> {
+    if let Some((_, last)) = trailer.split_once("\nend of parameters") {
+        return Ok(last);
+    }
+    let predates_parameters =
+        trailer.starts_with("\nfeature importances:") || trailer.contains("\npandas_categorical:");
+    require!(predates_parameters, Damaged, "the file ends before its parameters do");
+    Ok(trailer.find("pandas_categorical:").map_or("", |start| &trailer[start..]))
+}
+
 fn read_header(head: &Fields, trailer: &str) -> Result<Header> {
     let mut feature_names: Vec<String> = head.words("feature_names").map(String::from).collect();
     if feature_names.iter().enumerate().all(|(column, name)| *name == format!("Column_{column}")) {
@@ -68,9 +85,7 @@ fn read_header(head: &Fields, trailer: &str) -> Result<Header> {
     );
     categorical.sort_unstable();
     categorical.dedup();
-    // Without its last lines a file would lose its category labels.
-    let (_, last) =
-        trailer.split_once("\nend of parameters").ok_or_else(|| damaged("the file ends before its parameters do"))?;
+    let last = after_parameters(trailer)?;
     let json = if last.trim().is_empty() { "null" } else { last.trim().trim_start_matches("pandas_categorical:") };
     let labels: Option<Vec<Vec<Value>>> =
         serde_json::from_str(json).map_err(|error| damaged(format!("pandas_categorical: {error}")))?;
@@ -78,28 +93,25 @@ fn read_header(head: &Fields, trailer: &str) -> Result<Header> {
     let largest =
         |(column, range): (usize, &str)| Some((column, range.strip_prefix("[0:")?.strip_suffix(']')?.parse().ok()?));
     let largest_codes = head.words("feature_infos").enumerate().filter_map(largest).collect();
-    Ok(Header { feature_names, categorical, labels, largest_codes, link: link(head)?, ..Header::default() })
+    let objective = head.words("objective").next().unwrap_or("custom").to_owned();
+    let link = link(head, &objective)?;
+    Ok(Header { feature_names, categorical, labels, largest_codes, link, objective, ..Header::default() })
 }
 
-fn link(head: &Fields) -> Result<Option<Link>> {
+fn link(head: &Fields, objective: &str) -> Result<Option<Link>> {
     let scale = head.words("objective").find_map(|word| word.strip_prefix("sigmoid:")?.parse().ok()).unwrap_or(1.0);
-    Ok(match head.words("objective").next().unwrap_or("custom") {
-        "binary" | "multiclassova" => Some(Link::Logistic { scale }),
-        "cross_entropy" => Some(LOGISTIC),
+    let is_square_root = head.words("objective").any(|word| word == "sqrt");
+    Ok(match objective {
+        "binary" => Some(Link::Logistic { scale }),
+        "multiclassova" => Some(Link::OneVsRest { scale }),
+        "cross_entropy" | "xentropy" => Some(LOGISTIC),
         "multiclass" => Some(Link::Softmax),
-        "regression"
-        | "regression_l1"
-        | "huber"
-        | "fair"
-        | "poisson"
-        | "quantile"
-        | "mape"
-        | "gamma"
-        | "tweedie"
-        | "cross_entropy_lambda"
-        | "lambdarank"
-        | "rank_xendcg"
-        | "custom" => None,
+        "poisson" | "gamma" | "tweedie" => Some(Link::Exp),
+        "cross_entropy_lambda" | "xentlambda" => Some(Link::Softplus),
+        "regression" | "regression_l1" | "huber" | "fair" | "quantile" | "mape" => {
+            is_square_root.then_some(Link::SignedSquare)
+        }
+        "lambdarank" | "rank_xendcg" | "custom" => None,
         other => return Err(Error::Unsupported(format!("the LightGBM objective {other:?}"))),
     })
 }

@@ -39,14 +39,38 @@ pub struct Header {
     pub classes: Vec<Value>,
     /// For a linear booster, shaped (columns, outputs).
     pub coefficients: Option<Vec<f64>>,
+    pub objective: String,
+    /// The release of XGBoost that saved the model.
+    pub version: Vec<i64>,
+    /// The part of each intercept that XGBoost leaves out when it is given a margin for each row.
+    pub base_score: Vec<f64>,
+    /// What an old XGBoost wrapper recorded of itself, as JSON.
+    pub wrapper: Option<String>,
 }
 
-/// How the additive output becomes a probability.
+/// How the additive output becomes a probability or a prediction.
 #[derive(Clone, Copy, Serialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Link {
-    Logistic { scale: f64 },
+    /// Each output is a target of its own.
+    Logistic {
+        scale: f64,
+    },
+    /// Each output is a class, with a logistic of its own.
+    OneVsRest {
+        scale: f64,
+    },
     Softmax,
+    Exp,
+    Softplus,
+    SignedSquare,
+    /// The output is a score, whose sign is the class.
+    Sign,
+    Quantiles,
+    /// The first expectile, and then the inverse softplus of each gap.
+    Expectiles,
+    /// A mean, and the logarithm of a standard deviation.
+    MeanAndSpread,
 }
 
 const LOGISTIC: Link = Link::Logistic { scale: 1.0 };

@@ -13,6 +13,9 @@ const MAX_CODE: i64 = 1 << 24;
 /// What XGBoost adds to each gap between expectiles.
 const EXPECTILE_EPSILON: f32 = 1e-6;
 
+/// XGBoost's numbers for the unsigned types of labels, each with the bits that it has.
+const UNSIGNED_TYPES: [(i64, u64); 4] = [(10, 0xFF), (12, 0xFFFF), (14, 0xFFFF_FFFF), (16, u64::MAX)];
+
 /// The scikit-learn wrapper stops at the best iteration, and a Booster does not. `None` acts as
 /// whichever of them saved the bytes.
 pub fn load(bytes: &[u8], as_wrapper: Option<bool>) -> Result<Model> {
@@ -22,22 +25,29 @@ pub fn load(bytes: &[u8], as_wrapper: Option<bool>) -> Result<Model> {
     let learner = document.get("learner")?;
     let parameters = learner.get("learner_model_param")?;
     let outputs = checked_outputs(parameters.count("num_class")?.max(parameters.count("num_target")?))?;
-    let (base, link) = intercepts(parameters.text("base_score")?, learner.get("objective")?.text("name")?, outputs)?;
-    let mut draft = Draft::new(parameters.count("num_feature")?, Precision::Single, base);
+    let (objective, booster) = (learner.get("objective")?.text("name")?, learner.get("gradient_booster")?);
+    let mut base = intercepts(parameters.text("base_score")?, objective, outputs)?;
+    if booster.text("name")? == "gblinear" {
+        base = vec![base[0]; outputs]; // A linear booster adds the first score to every output.
+    }
+    let mut draft = Draft::new(parameters.count("num_feature")?, Precision::Single, base.clone());
+    let attributes = learner.get("attributes")?;
     let types = learner.list("feature_types").iter().enumerate();
     let mut header = Header {
         feature_names: learner.list("feature_names").iter().filter_map(Document::as_text).map(String::from).collect(),
         categorical: types.filter(|(_, kind)| kind.as_text() == Some("c")).map(|(column, _)| column).collect(),
-        link,
+        link: link(objective),
+        objective: objective.into(),
+        version: document.integers("version"),
+        base_score: base,
+        wrapper: attributes.find("scikit_learn").and_then(Document::as_text).map(String::from),
         ..Header::default()
     };
-    let booster = learner.get("gradient_booster")?;
     match booster.text("name")? {
         "gblinear" => header.coefficients = Some(read_linear(booster.get("model")?, &mut draft)?),
         "gbtree" | "dart" => {
             let model = booster.find("gbtree").unwrap_or(booster).get("model")?;
-            let attributes = learner.get("attributes")?;
-            let stops = as_wrapper.unwrap_or(attributes.find("scikit_learn").is_some());
+            let stops = as_wrapper.unwrap_or(header.wrapper.is_some());
             let best = attributes.find("best_iteration").filter(|_| stops).map(|_| attributes.count("best_iteration"));
             let weights = [booster.floats("weight_drop"), model.floats("weight_drop")].concat();
             read_trees(model, best.transpose()?, &weights, bytes.len(), &mut draft)?;
@@ -52,7 +62,7 @@ pub fn load(bytes: &[u8], as_wrapper: Option<bool>) -> Result<Model> {
 }
 
 /// `base_score` is saved on the scale of predictions, so each objective has its way to the margin.
-fn intercepts(base_score: &str, objective: &str, outputs: usize) -> Result<(Vec<f64>, Option<Link>)> {
+fn intercepts(base_score: &str, objective: &str, outputs: usize) -> Result<Vec<f64>> {
     let scores = base_score.trim_matches(['[', ']']).split(',').map(|score| score.trim().parse::<f32>());
     let mut scores =
         scores.collect::<std::result::Result<Vec<_>, _>>().map_err(|_| damaged("base_score is not a number"))?;
@@ -85,12 +95,19 @@ fn intercepts(base_score: &str, objective: &str, outputs: usize) -> Result<(Vec<
             other => return Err(Error::Unsupported(format!("the XGBoost objective {other:?}"))),
         })
     };
-    let link = match objective {
+    (0..outputs).map(|at| margin(at).map(f64::from)).collect()
+}
+
+fn link(objective: &str) -> Option<Link> {
+    match objective {
         "binary:logistic" | "reg:logistic" | "binary:logitraw" => Some(LOGISTIC),
         "multi:softmax" | "multi:softprob" => Some(Link::Softmax),
+        "count:poisson" | "reg:gamma" | "reg:tweedie" | "survival:cox" | "survival:aft" => Some(Link::Exp),
+        "binary:hinge" => Some(Link::Sign),
+        "reg:quantileerror" => Some(Link::Quantiles),
+        "reg:expectileerror" => Some(Link::Expectiles),
         _ => None,
-    };
-    Ok(((0..outputs).map(|at| margin(at).map(f64::from)).collect::<Result<_>>()?, link))
+    }
 }
 
 fn read_linear(model: &Document, draft: &mut Draft) -> Result<Vec<f64>> {
@@ -141,13 +158,17 @@ fn read_tree(
             .map(|key| tree.integers(key));
     let [conditions, covers] = ["split_conditions", "sum_hessian"].map(|key| tree.floats(key));
     let width = checked_outputs(tree.get("tree_param")?.count("size_leaf_vector")?)?;
-    let vectors = if width > 1 { tree.floats("leaf_weights") } else { Vec::new() };
+    // Releases up to 3.1.1 keep a vector for every node, and later ones a list of the leaves' vectors.
+    let lists_leaves = tree.find("leaf_weights").is_some();
+    let vector_key = if lists_leaves { "leaf_weights" } else { "base_weights" };
+    let vectors = if width > 1 { tree.floats(vector_key) } else { Vec::new() };
     let sets = if kinds.contains(&1) { CategorySets::new(tree) } else { CategorySets::default() };
     require!(width == 1 || lefts.len() / 2 * width <= vectors.len(), Damaged, "a tree has too few leaf vectors");
     Tree::build(lefts.len(), output..output.saturating_add(width), |node, values| {
         let right = item(&rights, node, "right_children")? as usize;
         if lefts[node] == -1 {
-            let leaf = if width > 1 { vectors.chunks_exact(width).nth(right) } else { conditions.get(node..=node) };
+            let vector = if lists_leaves { right } else { node };
+            let leaf = if width > 1 { vectors.chunks_exact(width).nth(vector) } else { conditions.get(node..=node) };
             values.extend(leaf.unwrap_or_default().iter().map(|&value| weight * f64::from(value)));
             return Ok(Node::Leaf {
                 cover: if covers.is_empty() { 0.0 } else { item(&covers, node, "sum_hessian")?.into() },
@@ -201,7 +222,11 @@ impl CategorySets {
 fn labels(encoding: &Document) -> Result<Vec<Value>> {
     let values = encoding.integers(if encoding.find("utf8_bytes").is_some() { "utf8_bytes" } else { "values" });
     if encoding.find("offsets").is_none() {
-        return Ok(values.into_iter().map(Value::from).collect());
+        // Unsigned labels are stored as the signed numbers with the same bits.
+        let unsigned =
+            UNSIGNED_TYPES.iter().find(|(kind, _)| encoding.find("type").and_then(Document::as_integer) == Some(*kind));
+        let label = |value: i64| unsigned.map_or(Value::from(value), |(_, bits)| Value::from(value as u64 & bits));
+        return Ok(values.into_iter().map(label).collect());
     }
     let (bytes, offsets): (Vec<u8>, _) =
         (values.into_iter().map(|byte| byte as u8).collect(), encoding.integers("offsets"));

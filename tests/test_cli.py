@@ -1,19 +1,24 @@
 import sys
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestRegressor, VotingRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from support import total
-from xgboost import XGBClassifier
+from support import mixed_frame, total
+from xgboost import XGBClassifier, XGBRegressor
 
 import ferroshap
 from ferroshap import cli
-from ferroshap.cli import _data_files
+from ferroshap.cli import _csv, _data_files
 
 
 @pytest.fixture
@@ -30,11 +35,23 @@ def run(monkeypatch, tmp_path, labelled):
     return run
 
 
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(_data_files, "BATCH_CELLS", 50)
+    monkeypatch.setattr(_csv, "LEAST_BLOCK_BYTES", 1024)
+    monkeypatch.setattr(_csv, "BLOCK_BYTES_PER_COLUMN", 1)
+
+
+def save_for_mlflow(model):
+    mlflow.sklearn.save_model(model, "model", pip_requirements=[], serialization_format="cloudpickle")
+
+
 @pytest.mark.parametrize(
     "rewrite",
     [
         lambda text: text,
         lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", ", "),
         lambda text: text.replace(",", "\t").rstrip(),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("a,shop,b,tier", "A, Shop ,B,TIER", 1),
@@ -129,3 +146,116 @@ def test_decimal_commas_are_read_once_the_option_says_so(run, labelled):
         run("explain model.txt rows.csv -o out.parquet")
     run("explain model.txt rows.csv -o out.parquet --decimal comma")
     assert_allclose(ferroshap.load("out.parquet").values, ferroshap.explain(*labelled).values, atol=1e-12)
+
+
+LABELS = [
+    ["True", "False"],
+    ["1.0", "2.0", "3.0"],
+    ["+1", "+44", "007"],
+    ["NA", "None", "DE"],
+    [3, 9, 60],
+    [True, False],
+]
+
+
+@pytest.mark.parametrize("labels", LABELS, ids=str)
+@pytest.mark.parametrize("library", ["catboost", "lightgbm", "sklearn"])
+def test_labels_reach_the_model_as_it_knows_them(run, library, labels):
+    X = pd.DataFrame({"pay": np.arange(120), "the kind": labels * (120 // len(labels))})
+    y = np.arange(120) % len(labels) * 10 + X["pay"] / 100
+    if library == "catboost":
+        model = CatBoostRegressor(5, cat_features=["the kind"], verbose=0, allow_writing_files=False).fit(X, y)
+        model.save_model("model")
+    elif library == "lightgbm":
+        X = X.astype({"the kind": "category"})
+        model = LGBMRegressor(n_estimators=5, verbose=-1).fit(X, y)
+        model.booster_.save_model("model")
+    else:
+        encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["the kind"]))
+        save_for_mlflow(model := make_pipeline(encoder, RandomForestRegressor(2, random_state=0)).fit(X, y))
+    X.to_csv("rows.csv", index=False)
+    run("explain model rows.csv -o out.parquet")
+    assert_allclose(total(ferroshap.load("out.parquet")), model.predict(X), atol=1e-6)
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(
+    ("labels", "early", "last"),
+    [(["a", "b"], "", "b"), ([1, 2], "", "2"), ([1, 2], "1", ""), ([1, 2], "1", "new"), ([True, False], "True", "")],
+)
+def test_labels_that_change_late_in_a_file(run, tmp_path, labels, early, last):
+    X = pd.DataFrame({"pay": range(100), "kind": pd.Categorical(labels * 50)})
+    model = LGBMRegressor(n_estimators=3, verbose=-1).fit(X, [0, 9] * 50)
+    model.booster_.save_model("model.txt")
+    cells = [early] * 600 + [last]
+    (tmp_path / "rows.csv").write_text("pay,kind\n" + "".join(f"1,{cell}\n" for cell in cells))
+    run("explain model.txt rows.csv -o out.parquet")
+    codes = [list(map(str, X["kind"].cat.categories)).index(cell) if cell in map(str, labels) else -1 for cell in cells]
+    rows = pd.DataFrame({"pay": 1, "kind": pd.Categorical.from_codes(codes, dtype=X["kind"].dtype)})
+    assert_allclose(total(ferroshap.load("out.parquet")), model.predict(rows))
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_a_vote_behind_a_pipeline_that_fills_missing_text(run, name):
+    X, y = mixed_frame(rows=90)
+    X = X.astype({"shop": object, "tier": object})
+    X.loc[::5, "tier"], y[::5] = np.nan, 20
+    text = make_pipeline(SimpleImputer(strategy="constant", fill_value="gap"), OneHotEncoder(sparse_output=False))
+    members = [
+        ("forest", RandomForestRegressor(3, random_state=0)),
+        ("boosted", LGBMRegressor(n_estimators=3, verbose=-1)),
+    ]
+    encoder = make_column_transformer((text, ["shop", "tier"]), remainder="passthrough")
+    save_for_mlflow(model := make_pipeline(encoder, VotingRegressor(members)).fit(X, y))
+    X.to_csv(name) if name.endswith("csv") else X.to_parquet(name)
+    run(f"explain model {name} -o out.parquet")
+    result = ferroshap.load("out.parquet")
+    assert result.method == "tree"
+    assert_allclose(total(result), model.predict(X), atol=1e-5)
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_ids_offsets_predictions_and_loss(run, boosted, form):
+    X = boosted[1][:60]
+    claims, exposure, ids = (X["a"] > 0) * 3, X["b"] / 2, [f"{at:05d}" for at in range(60)]
+    model = XGBRegressor(n_estimators=3, max_depth=2, objective="count:poisson")
+    model.fit(form(X), claims, base_margin=exposure).save_model("model.json")
+    X.assign(claims=claims, exposure=exposure, id=ids).to_csv("labelled.csv", index=False)
+    X.assign(exposure=exposure, id=ids).to_csv("rows.csv", index=False)
+    counts = model.predict(form(X), base_margin=exposure)
+
+    common = "-o out.parquet --index id --offset exposure"
+    run(f"explain model.json rows.csv {common} --output prediction")
+    result = ferroshap.load("out.parquet")
+    assert (result.index.name, result.index.tolist(), result.feature_names) == ("id", ids, list(X))
+    assert_allclose(total(result), counts, rtol=1e-5)
+
+    run(f"explain model.json labelled.csv {common} --output loss --target claims --background labelled.csv")
+    assert_allclose(total(ferroshap.load("out.parquet")), (counts - claims) ** 2, atol=1e-4)
+
+
+def test_the_loss_of_a_classifier_with_named_classes(run, labelled):
+    model, X = labelled
+    grades = np.resize(model.classes_, 30)
+    save_for_mlflow(model)
+    X[:30].assign(grade=grades).to_csv("rows.csv")
+    run("explain model rows.csv -o out.parquet --output loss --target grade")
+    chance = model.predict_proba(X[:30])[np.arange(30), np.arange(30) % 3]
+    assert_allclose(total(ferroshap.load("out.parquet")), -np.log(chance), atol=1e-6)
+
+
+@pytest.mark.parametrize(("options", "cause"), [("--output loss", "needs --target"), ("--target id", "only for")])
+def test_the_target_goes_with_the_loss(run, capsys, options, cause):
+    with pytest.raises(SystemExit):
+        run(f"explain model.txt rows.csv -o out.parquet {options}")
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_note_on_an_early_batch_is_printed_and_saved(run, tmp_path, capsys):
+    rows = tmp_path / "rows.csv"
+    rows.write_text(rows.read_text().replace("gold", "platinum", 1))
+    run("explain model.txt rows.csv -o out.parquet")
+    assert "'tier' holds labels that the model never saw" in capsys.readouterr().out
+    assert any("'tier'" in note for note in ferroshap.load("out.parquet").notes)

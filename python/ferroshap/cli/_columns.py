@@ -38,7 +38,7 @@ class Wanted:
         others = [*self.extras] if self.index is None else [*self.extras, self.index]
         claimed = {loosely(name) for name in [*others, *not_features]}
         features = self.features or [name for name in header if loosely(name) not in claimed]
-        positions = _positions([*features, *self.extras], header, path)
+        positions = _positions([*features, *(name for name in self.extras if name not in features)], header, path)
 
         columns = []
         labels = {loosely(label) if isinstance(label, str) else label for label in self.labels}

@@ -4,15 +4,16 @@ import sys
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import ferroshap
-from ferroshap._methods.options import METHODS, OUTPUTS
 from ferroshap.errors import FerroshapError, InputError, LabelWarning, StorageError
 
 FILE = click.Path(path_type=Path)
+METHODS = click.Choice(get_args(ferroshap.Method))
+OUTPUTS = click.Choice(get_args(ferroshap.Output))
 TOP_FEATURES = 10
 
 
@@ -44,13 +45,15 @@ def main() -> None:
 @click.option("-o", "--out", type=FILE, required=True, help="The Parquet file to write.")
 @click.option("--background", type=FILE, help="Rows that stand in for absent features, as CSV or Parquet.")
 @click.option("--index", metavar="COLUMN", help="The column that labels the rows, such as a customer's id.")
+@click.option("--target", metavar="COLUMN", help="The column of labels, for --output loss.")
+@click.option("--offset", metavar="COLUMN", help="The column with each row's own margin, such as a base_margin.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="A CSV's decimal mark: 1,234.5 or 1.234,5.")
 @click.option("--report", type=FILE, help="Also write an interactive HTML report.")
 @click.option("--log", is_flag=True, help="Also log to a new MLflow run, at MLFLOW_TRACKING_URI.")
 @click.option("--run-id", help="Log to this MLflow run.")
 @click.option("--log-feature-values", is_flag=True, help="Upload the data's rows to MLflow as well.")
-@click.option("--method", type=click.Choice(METHODS), default="auto")
-@click.option("--output", type=click.Choice(OUTPUTS), default="auto", help="Which of the model's outputs to explain.")
+@click.option("--method", type=METHODS, default="auto")
+@click.option("--output", type=OUTPUTS, default="auto", help="Which of the model's outputs to explain.")
 @click.option("--budget", type=int, help="Model rows that a sampled method may spend on each row.")
 @click.option("--tolerance", type=float, help="Stop sampling at this share of the values' range.")
 @click.option("--seed", type=int, default=0)
@@ -61,6 +64,8 @@ def explain(
     out: Path,
     background: Path | None,
     index: str | None,
+    target: str | None,
+    offset: str | None,
     decimal: str | None,
     report: Path | None,
     log: bool,
@@ -71,9 +76,13 @@ def explain(
     """Explain the rows of DATA, a CSV or Parquet file, under MODEL, a model file or an MLflow URI."""
     from ferroshap.cli._job import Job
 
-    _check_targets([out, *filter(None, [report])], [Path(model), data, *filter(None, [background])])
-    job = Job(model, data, background, decimal=decimal, index=index, options=options)
-    # Files are drafted beside their targets, and appear only once everything has worked.
+    if options["output"] == "loss" and target is None:
+        raise click.UsageError("--output loss needs --target, the column that holds the labels")
+    if options["output"] != "loss" and target is not None:
+        raise click.UsageError("--target is only for --output loss")
+    _check_outputs([out, *filter(None, [report])], [Path(model), data, *filter(None, [background])])
+    job = Job(model, data, background, index=index, target=target, offset=offset, decimal=decimal, options=options)
+    # Files are drafted beside their places, and appear only once everything has worked.
     with TemporaryDirectory(dir=out.parent) as drafts, TemporaryDirectory(dir=(report or out).parent) as report_drafts:
         out_draft, report_draft = Path(drafts, "out"), Path(report_drafts, "report")
         ferroshap.save_batches(job.results(), out_draft)
@@ -105,12 +114,12 @@ def demo(folder: Path) -> None:
     click.echo(f'  {beside if beside.exists() else "mlflow"} ui --backend-store-uri "{store}"')
 
 
-def _check_targets(targets: list[Path], inputs: list[Path]) -> None:
-    for at, target in enumerate(targets):
-        if target.resolve() in [path.resolve() for path in inputs + targets[:at]]:
-            raise InputError(f"{target} is also an input or another output; choose another name")
-        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-            raise StorageError(f"cannot write {target}: its folder does not exist, or it is not a regular file")
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    for at, output in enumerate(outputs):
+        if output.resolve() in [path.resolve() for path in inputs + outputs[:at]]:
+            raise InputError(f"{output} is also an input or another output; choose another name")
+        if not output.parent.is_dir() or (output.exists() and not output.is_file()):
+            raise StorageError(f"cannot write {output}: its folder does not exist, or it is not a regular file")
 
 
 def _print_top(importance: Any) -> None:

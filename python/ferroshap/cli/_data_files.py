@@ -38,7 +38,7 @@ class DataFile:
             raise InputError(f"{path} has no rows")
         names = [column.name for column in self._source.columns]
         names = names[:-1] if self._has_index else names
-        self.features = [name for name in names if name not in wanted.extras]
+        self.features = list(wanted.features or (name for name in names if name not in wanted.extras))
 
     def batches(self) -> Iterator[Any]:
         """The features and the extras, labelled by the index column or else by position."""

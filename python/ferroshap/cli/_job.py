@@ -24,19 +24,23 @@ class Job:
         data: Path,
         background: Path | None,
         *,
-        decimal: str | None,
         index: str | None,
+        target: str | None,
+        offset: str | None,
+        decimal: str | None,
         options: Mapping[str, Any],
     ) -> None:
         source, names, dtypes = _load_model(model)
         explainer = ferroshap.Explainer(source, **options)
-        wanted = Wanted(names or explainer.feature_names, (), dtypes, index=index)
-        self._file = DataFile(data, wanted, decimal, lambda frame: frame)
+        self._target, self._offset = target, offset
+        extras = [name for name in (target, offset) if name is not None]
+        wanted = Wanted(names or explainer.feature_names, explainer.label_columns, dtypes, extras, index)
+        self._file = DataFile(data, wanted, decimal, explainer.parse_labels)
 
         self._is_drawn = background is None and explainer.needs_background
         if background is not None:
             features = replace(wanted, features=self._file.features, extras=(), index=None)
-            rows = DataFile(background, features, decimal, lambda frame: frame).whole()
+            rows = DataFile(background, features, decimal, explainer.parse_labels).whole()
             explainer = ferroshap.Explainer(source, rows, **options)
         elif self._is_drawn:
             explainer = explainer.with_background_from(self._file.sample(options["seed"]))
@@ -48,14 +52,16 @@ class Job:
         self.provenance: dict[str, str] = {}
 
     def results(self) -> Iterator[ferroshap.Explanation]:
+        notes: dict[str, None] = {}
         with tqdm(
             total=self.rows, desc="Explaining", unit="row", leave=False, disable=None, delay=QUIET_SECONDS
         ) as bar:
-            for result in self._explainer.batches(self._file.batches()):
+            for result in self._explainer.batches(self._file.batches(), y=self._target, offset=self._offset):
                 if self._is_drawn:
                     result = self._with_drawn_note(result)
                 self.importance = result.importance() * (len(result) / self.rows) + self.importance
-                self.provenance = result.provenance
+                notes |= dict.fromkeys(result.notes)
+                self.provenance = replace(result, notes=tuple(notes)).provenance
                 yield result
                 bar.update(len(result))
 

@@ -1,38 +1,21 @@
-import shutil
-
 import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import RandomForestRegressor, VotingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVR
+from spark_support import spark as spark
 from support import mixed_frame
+from xgboost import XGBClassifier
 
 import ferroshap
 from ferroshap.errors import InputError
-
-pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    from pyspark.sql import SparkSession
-
-    settings = {"driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1", "ui.enabled": "false"}
-    settings |= {"sql.session.timeZone": "Asia/Tokyo", "sql.shuffle.partitions": "2"}
-    settings["sql.warehouse.dir"] = str(tmp_path_factory.mktemp("spark"))
-    session = (
-        SparkSession.builder.master("local[2]")
-        .config(map={f"spark.{key}": value for key, value in settings.items()})
-        .getOrCreate()
-    )
-    yield session
-    session.stop()
 
 
 def distributed(spark, X):
@@ -77,6 +60,7 @@ def test_mistakes_are_refused_before_any_job(spark, labelled):
     for arguments, cause in [
         ((explainer, frame.drop("b")), "lacks 'b'"),
         ((explainer, frame, ["a"]), "prefix="),
+        ((ferroshap.Explainer(model, X[:5], output="loss"), frame), "y"),
         ((ferroshap.Explainer(model, output="probability"), frame), "fixed background"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -112,3 +96,35 @@ def test_null_text_is_missing(spark):
     frame = spark.createDataFrame([("a",), ("b",), (None,)], "kind string")
     found = ferroshap.spark.explain(ferroshap.Explainer(model), frame).toPandas()
     assert_allclose(found.sum(axis=1), [1, 2, 9])
+
+
+def test_a_vote_of_two_libraries_behind_a_pipeline(spark):
+    X, y = mixed_frame(rows=80)
+    X = X.astype({"shop": object, "tier": object})
+    encoder = make_column_transformer((OneHotEncoder(sparse_output=False), ["shop", "tier"]), remainder="passthrough")
+    members = [
+        ("forest", RandomForestRegressor(3, random_state=0)),
+        ("boosted", LGBMRegressor(n_estimators=3, verbose=-1)),
+    ]
+    model = make_pipeline(encoder, VotingRegressor(members)).fit(X, y)
+    explainer = ferroshap.Explainer(model)
+    found = ferroshap.spark.explain(explainer, distributed(spark, X), keep=["id"]).orderBy("id").toPandas()
+    assert explainer(X).method == "tree"
+    assert_allclose(found[list(X)], explainer(X).values, atol=1e-10)
+    assert_allclose(found[[*X, "base_value"]].sum(axis=1), model.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_loss_and_offset_come_from_columns(spark, boosted, form):
+    X = boosted[1][:40]
+    sold, margin = (X["a"] > 0).astype(int), X["b"] / 2
+    model = XGBClassifier(n_estimators=3, max_depth=2, min_child_weight=0).fit(form(X), sold, base_margin=margin)
+    frame = spark.createDataFrame(X.assign(id=range(40), sold=sold, margin=margin))
+    explainer = ferroshap.Explainer(model, form(X[:8]), output="loss")
+    explained = ferroshap.spark.explain(explainer, frame, keep=["id", "sold"], y="sold", offset="margin")
+    found = explained.orderBy("id").toPandas()
+    chance = model.predict_proba(form(X), base_margin=margin)[np.arange(40), sold]
+    assert list(found) == ["id", "sold", *X, "base_value"]
+    assert_allclose(found[[*X, "base_value"]].sum(axis=1), -np.log(chance), atol=1e-5)
+    with pytest.raises(InputError, match="y names 'bought'"):
+        ferroshap.spark.explain(explainer, frame, y="bought")

@@ -15,6 +15,7 @@ LOADERS = {
     "catboost": ["catboost"],
     "imblearn": ["pipeline"],
     "lightgbm": ["lightgbm"],
+    "pyspark": ["spark_ml"],
     "sklearn": ["sklearn_trees", "sklearn_linear", "pipeline", "sklearn_ensembles", "sklearn_wrappers"],
     "xgboost": ["xgboost"],
 }
@@ -35,7 +36,8 @@ def load(source: Any, output: str) -> Model:
 
 
 def _structure(source: Any, output: str) -> Model | None:
-    for module in LOADERS.get(library_of(source) or "", ()):
+    library = library_of(source) or library_of(source, ("explainParams",))  # Spark's pipelines have no predict.
+    for module in LOADERS.get(library or "", ()):
         loader: Loader = import_module(f"{__name__}.{module}").load
         if model := loader(source, output, _member):
             return model

@@ -45,7 +45,7 @@ class Indexed(Labels):
     def _as_printed(self, cell: Any, size: int, name: str) -> Any:
         """A float as Spark saw it when it made text of it."""
         if is_missing(cell):
-            return "NaN" if "NaN" in self.known else cell
+            return cell
         if is_inexact(cell) and all(isinstance(typed(label), int) for label in self.known):
             raise InputError(f"column {name} holds its labels as floats, which have lost digits; cast it to text")
         return float(str(np.float32(cell))) if size == np.float32().itemsize else cell

@@ -10,4 +10,4 @@ def _tracked(store):
 @pytest.fixture
 def logged(boosted):
     with mlflow.start_run():
-        return mlflow.xgboost.log_model(boosted[0], "model", pip_requirements=[])
+        return mlflow.xgboost.log_model(boosted[0].get_booster(), "model", pip_requirements=[])

@@ -83,7 +83,7 @@ def server(tmp_path, monkeypatch):
 def test_a_real_server_and_its_going_away(server, boosted, tmp_path, monkeypatch):
     model, X = boosted
     with mlflow.start_run() as run:
-        logged = mlflow.xgboost.log_model(model, "model", pip_requirements=[])
+        logged = mlflow.xgboost.log_model(model.get_booster(), "model", pip_requirements=[])
         mlflow.models.evaluate(logged.model_uri, X, model_type="explain", evaluators="ferroshap")
     result = ferroshap.mlflow.load_explanation(run.info.run_id)
     assert_allclose(result.values, ferroshap.explain(model, X).values, atol=1e-12)

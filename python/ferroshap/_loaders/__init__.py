@@ -4,7 +4,7 @@ from importlib import import_module
 from os import PathLike
 from typing import Any
 
-from ferroshap._loaders import black_box, files
+from ferroshap._loaders import black_box, files, mlflow
 from ferroshap._loaders.loader import Loader, Opaque, library_of
 from ferroshap._model.loss import with_loss
 from ferroshap._model.model import Model
@@ -25,6 +25,8 @@ def load(source: Any, output: str) -> Model:
     """A snapshot of the model's structure where that is known, and a black box otherwise."""
     if output == "loss":
         return with_loss(load(source, "prediction"))
+    if mlflow.is_logged_model(source):
+        return mlflow.load(source, output, load)
     if isinstance(source, str | PathLike):
         return files.load(source, output)
     source = _unwrapped(source)

@@ -11,6 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from ferroshap._loaders.loader import LoadMember
+from ferroshap._model.model import Model
 from ferroshap._types import Array
 from ferroshap.errors import InputError, ModelError, StorageError, listing
 
@@ -30,6 +32,17 @@ def is_logged_model(source: Any) -> bool:
         return Path(source, "MLmodel").expanduser().is_file()
     pyfunc = sys.modules.get("mlflow.pyfunc")
     return pyfunc is not None and isinstance(source, pyfunc.PyFuncModel)
+
+
+def load(source: Any, output: str, load_model: LoadMember) -> Model:
+    """The model inside, which takes the signature's columns unless it names its own."""
+    logged = LoggedModel.of(source)
+    model = load_model(logged.model, output)
+    names = tuple(logged.columns)
+    are_fixed = all(column.required for column in logged.inputs) and model.inputs.width in (None, len(names))
+    if names and are_fixed and not model.inputs.names:
+        return replace(model, inputs=replace(model.inputs, names=names, width=len(names)))
+    return model
 
 
 @dataclass(frozen=True)
@@ -78,7 +91,7 @@ class LoggedModel:
         LoggedModel
         """
         if isinstance(pyfunc, str | PathLike):
-            pyfunc = _load(pyfunc)
+            pyfunc = _load_pyfunc(pyfunc)
         metadata = getattr(pyfunc, "metadata", None)
         if metadata is None:  # MLflow's wrapper around a function, whose author chose what it returns.
             return cls(_Predictor(pyfunc, predictions, takes_integers=True), [])
@@ -188,7 +201,7 @@ class _Margins(_Classifier):
         return self.scores(rows)
 
 
-def _load(uri: str | PathLike[str]) -> Any:
+def _load_pyfunc(uri: str | PathLike[str]) -> Any:
     import mlflow
 
     place = fspath(uri)
@@ -232,8 +245,12 @@ def _with_rounds(model: Any, first: int, end: int) -> Any:
 def _answer(pyfunc: Any, rows: Any) -> Any:
     """A pyfunc's prediction, as a pandas frame if it has named columns and else as an array."""
     import pandas as pd
+    from mlflow import MlflowException
 
-    answer = pyfunc.predict(rows)
+    try:
+        answer = pyfunc.predict(rows)
+    except MlflowException as error:
+        raise InputError(f"MLflow refused the rows, which must fit the model's signature: {error}") from error
     if isinstance(answer, dict) or (isinstance(answer, list) and answer and isinstance(answer[0], dict)):
         return pd.DataFrame(answer)
     return answer if isinstance(answer, pd.DataFrame) else np.asarray(answer)

@@ -74,6 +74,8 @@ def test_different_units_never_share_a_table(boosted):
     mlflow.MlflowClient().delete_tag(older, "ferroshap.units")
 
     assert compare_runs([older, odds]).table.shape == (5, 2)
+    wrapped = run_with(log_explanation, ferroshap.explain(curved, boosted[1][:5]))
+    assert compare_runs([run_with(log_explanation, result), wrapped]).table.shape == (5, 2)
     for runs in ([odds, logs], [older, odds, logs], [older, chances]):
         comparison = compare_runs(runs)
         with pytest.raises(InputError, match="cannot share a table"):

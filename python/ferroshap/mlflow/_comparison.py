@@ -13,6 +13,8 @@ from ferroshap.errors import InputError
 from ferroshap.mlflow._entry import IMPORTANCE_FILE, Logged
 
 RUN_ID_DIGITS = 8
+#: A regressor's units, by whether it was given itself or inside a function.
+PLAIN_UNITS = {"prediction", "output"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Scale:
 
     def differs_from(self, other: Self) -> bool:
         if self.units and other.units:
-            return self.units != other.units
+            return self.units != other.units and {self.units, other.units} != PLAIN_UNITS
         return bool(self.output and other.output) and self.output != other.output
 
     def __str__(self) -> str:

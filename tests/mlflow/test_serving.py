@@ -3,11 +3,17 @@
 from pathlib import Path
 
 import mlflow
+import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
-from runs import curved, evaluate
+from lightgbm import LGBMRegressor
+from numpy.testing import assert_allclose, assert_array_equal
+from runs import curved, evaluate, log_sklearn
+from sklearn.ensemble import RandomForestClassifier
+from xgboost import XGBRegressor
 
 import ferroshap
+from ferroshap.errors import InputError
 
 
 def log(explainer, **arguments):
@@ -20,6 +26,77 @@ def test_a_logged_tree_explainer_reloads_and_serves(labelled):
     explainer = ferroshap.Explainer(model, X[:20])
     served = mlflow.pyfunc.load_model(log(explainer)).predict(X.assign(id=1))
     assert_array_equal(served["shap_shop/top"], explainer(X)[:, "shop", "top"].values)
+
+
+@pytest.mark.parametrize("has_example", [False, True])
+def test_the_signature_describes_the_answer_and_ids_pass_through(labelled, has_example):
+    model, X = labelled
+    served = mlflow.pyfunc.load_model(
+        log(ferroshap.Explainer(model), keep=["id", "shop"], example=X if has_example else None)
+    )
+    rows = X[:4].assign(id=[2**60 + 1, 7, 7, 0]).set_axis([5, 5, 1, 0])
+    answer = served.predict(rows)
+    signature = served.metadata.signature
+    assert list(answer.columns) == signature.outputs.input_names()
+    assert (signature.inputs and signature.inputs.input_names()) == ([*X.columns, "id"] if has_example else None)
+    assert answer[["id", "shop"]].to_numpy().tolist() == rows[["id", "shop"]].to_numpy().tolist()
+    assert_allclose(answer.filter(like="prediction/"), model.predict(X[:4], raw_score=True))
+
+
+@pytest.mark.parametrize("kind", ["xgboost", "lightgbm", "black box"])
+def test_a_signature_costs_the_rows_neither_their_dtypes_nor_their_names(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "shop no": pd.Categorical(rng.choice([30, 10, 20], 90), [30, 10, 20]),
+            "visits": pd.array([None, *rng.integers(9, size=89)], "Int64"),
+            "rate": rng.random(90, np.float32),
+        }
+    )
+
+    def black_box(rows):
+        assert rows.dtypes.equals(X.dtypes)
+        return rows["shop no"].cat.codes * rows["rate"]
+
+    model = {
+        "xgboost": lambda: XGBRegressor(n_estimators=5, enable_categorical=True).fit(X, black_box(X)),
+        "lightgbm": lambda: LGBMRegressor(n_estimators=5, verbose=-1).fit(X, black_box(X)),
+        "black box": lambda: black_box,
+    }[kind]()
+    explainer = ferroshap.Explainer(model, X[:5])
+    served = mlflow.pyfunc.load_model(log(explainer, example=X))
+    for rows in (X[:3], X[7:8]):
+        assert_allclose(served.predict(rows)[[f"shap_{name}" for name in X]], explainer(rows).values)
+
+
+def test_a_model_without_names_needs_an_example_for_its_signature(boosted):
+    X = boosted[1].to_numpy()
+    explainer = ferroshap.Explainer(XGBRegressor(n_estimators=3).fit(X, X[:, 0]))
+    assert mlflow.models.get_model_info(log(explainer)).signature is None
+    served = mlflow.pyfunc.load_model(log(explainer, example=X))
+    answer = served.predict(X[:3])
+    assert list(answer.columns) == served.metadata.signature.outputs.input_names()
+    assert_allclose(answer["shap_x0"], explainer(X[:3]).values[:, 0])
+
+
+def test_a_served_loss_reads_its_labels_from_a_column(boosted):
+    model, X = boosted
+    served = mlflow.pyfunc.load_model(log(ferroshap.Explainer(model, X[:9], output="loss"), y="truth", example=X))
+    assert_allclose(served.predict(X[:3].assign(truth=2.0))["prediction"], (model.predict(X[:3]) - 2) ** 2, 1e-4)
+
+
+def test_a_kept_column_cannot_hide_the_answer(boosted):
+    with pytest.raises(InputError, match="keep names 'prediction'"):
+        log(ferroshap.Explainer(boosted[0]), keep="prediction")
+
+
+def test_the_evaluators_explainer_serves_the_same_class(boosted):
+    X = boosted[1]
+    model = RandomForestClassifier(3, random_state=0).fit(X, np.where(X["a"] > 0, "yes", "no"))
+    _, run, explanation = evaluate(log_sklearn(model), X, {"pos_label": "no", "log_explainer": True})
+    answer = mlflow.pyfunc.load_model(run.data.tags["ferroshap.explainer"]).predict(X)
+    assert_allclose(answer.filter(like="shap_"), explanation.values)
+    assert_allclose(answer["prediction"], model.predict_proba(X)[:, 0], atol=1e-12)
 
 
 @pytest.mark.parametrize("form", [str, Path, lambda path: ("tqdm>=4",)])

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ferroshap import Explanation
+from ferroshap import Explainer, Explanation
 from ferroshap.errors import InputError, listing
 
 
@@ -41,11 +41,34 @@ class Classes:
     def names(self) -> list[str]:
         return [str(label) for label in self.labels]
 
+    @property
+    def _is_turned_round(self) -> bool:
+        return len(self.labels) == 2 and self.positive == self.labels[0]
+
     def with_scores(self, columns: list[str], predictions: str | None) -> Self:
         """Take into account the names of the `columns` in which a black box gives its scores."""
         if len(columns) == 1 and columns[0] in (predictions, *self.names):
             return replace(self, column=columns[0])
         return replace(self, are_guessed=False) if columns == self.names else self
+
+    def as_known_to(self, model: Any, targets: Any, rows: Any) -> Any:
+        """`targets` as the labels of `model`, which may know its classes only by their positions."""
+        known = getattr(model, "classes_", None)
+        if not self.labels or (known is not None and tuple(known) == self.labels and self.column is None):
+            return targets
+        positions = pd.Index(self.labels).get_indexer(targets)
+        if (positions < 0).any():
+            raise InputError(f"some targets are missing, or are none of the classes {listing(self.labels)}")
+        if self.column in self.names:
+            return (positions == self.names.index(self.column)).astype(int)
+        if self.column is not None and self._is_turned_round:
+            return 1 - positions
+        count = len(known) if known is not None else max(2, len(Explainer(model, rows[:1])(rows[:1]).output_names))
+        if count == len(self.labels):
+            return positions
+        if not all(label in range(count) for label in self.labels):
+            raise InputError(f"the model has {count} classes, not {listing(self.labels)}; name them in label_list")
+        return targets
 
     def applied(self, result: Explanation) -> Explanation:
         """`result` with its outputs named, and turned round if the first of two classes is the positive one."""
@@ -60,9 +83,9 @@ class Classes:
             return replace(result, output_names=self.names)
         if outputs > 1 or len(self.labels) != 2:
             return result
-        if self.positive != self.labels[0]:
+        if not self._is_turned_round:
             return replace(result, output_names=self.names[1:])
-        whole = 1.0 if "probability" in (result.output, result.units) else 0.0
+        whole = 1.0 if result.units == "probability" else 0.0
         return replace(
             result, values=-result.values, base_values=whole - result.base_values, output_names=self.names[:1]
         )

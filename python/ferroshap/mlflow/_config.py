@@ -42,6 +42,7 @@ class Config:
     metric_prefix: str | None = None
     model: Any = None
     name: str = DEFAULT_NAME
+    offset: Any = None
     pos_label: Any = None
     #: The keys that are options of `Explainer`.
     given_options: dict[str, Any] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import logging
 import re
 import time
 from collections import Counter
@@ -29,6 +30,9 @@ LONGEST_KEY = 250
 LONGEST_FEATURE = 100
 LONGEST_PREFIX = 120
 HASH_DIGITS = 8
+
+# Under MLflow's logger, so that these lines appear wherever its own do.
+logger = logging.getLogger("mlflow.ferroshap")
 
 
 @contextmanager

@@ -13,13 +13,10 @@ from ferroshap.errors import InputError, StorageError
 from ferroshap.mlflow._artifacts import FileArtifact
 from ferroshap.mlflow._comparison import Scale, gates_of, read_importance
 from ferroshap.mlflow._config import Call, Config
-from ferroshap.mlflow._entry import DEFAULT_NAME, Entry, Logged
-from ferroshap.mlflow._explainer_model import log_explainer
+from ferroshap.mlflow._entry import DEFAULT_NAME, Entry, Logged, logger
+from ferroshap.mlflow._explainer_model import log_service
 from ferroshap.mlflow._subject import Subject
 from ferroshap.mlflow._writing import facts_of, write_artifacts
-
-# Under MLflow's logger, so that these lines appear wherever its own do.
-logger = logging.getLogger("mlflow.ferroshap")
 
 
 def evaluate(
@@ -70,6 +67,7 @@ def _explain_and_log(
 ) -> Any:
     baseline = _baseline(config)
     subject = Subject.of(model, dataset, config, model_type, predictions)
+    service = subject.service(config) if config.log_explainer else None
     result, cells = subject.explain(config)
     rows_given = len(subject.rows)
     logger.info(
@@ -77,9 +75,9 @@ def _explain_and_log(
     )
 
     facts = facts_of(result, config.log_feature_values, cells) | {"rows_given": rows_given, "dataset": dataset.name}
-    artifacts = _upload(entry, result, config)
-    if config.log_explainer:
-        facts["explainer"] = log_explainer(subject.explainer, f"{entry.name}-explainer").model_uri
+    artifacts = _upload(entry, result, config.log_feature_values)
+    if service:
+        facts["explainer"] = log_service(service, f"{entry.name}-explainer", subject.rows, {}).model_uri
 
     importance = result.importance()
     gates = gates_of(importance, baseline and read_importance(baseline))
@@ -108,9 +106,9 @@ def _baseline(config: Config) -> Logged | None:
     return Logged.find(config.baseline_run)
 
 
-def _upload(entry: Entry, result: Explanation, config: Config) -> dict[str, FileArtifact]:
+def _upload(entry: Entry, result: Explanation, feature_values: bool) -> dict[str, FileArtifact]:
     with TemporaryDirectory() as folder:
-        write_artifacts(result, Path(folder), config.log_feature_values)
+        write_artifacts(result, Path(folder), feature_values)
         entry.upload(folder)
         files = sorted(Path(folder).iterdir())
         return {path.stem: FileArtifact(f"{entry.uri}/{path.name}", data=path.read_bytes()) for path in files}

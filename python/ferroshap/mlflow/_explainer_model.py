@@ -3,15 +3,24 @@
 import inspect
 import json
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib import metadata
 from os import PathLike
 from typing import Any
 
 import mlflow
+import numpy as np
 import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from ferroshap import Explainer, __version__
-from ferroshap.errors import InputError
+from ferroshap.errors import InputError, listing
+from ferroshap.mlflow._classes import Classes
+from ferroshap.mlflow._entry import logger, tracking
+from ferroshap.mlflow._rows import as_table
 
 #: The modules that a pickled explainer may need.
 MODULES = ("cloudpickle", "numpy", "pandas", "sklearn", "xgboost", "lightgbm", "catboost")
@@ -19,39 +28,181 @@ MODULES = ("cloudpickle", "numpy", "pandas", "sklearn", "xgboost", "lightgbm", "
 UNUSED_STEP = -1
 
 
+@dataclass(frozen=True)
+class Service:
+    """Turns rows into a frame of their attributions."""
+
+    explainer: Explainer
+    keep: Sequence[str] = ()
+    #: The columns that hold each row's `y` and `offset`, under those keywords.
+    per_row: dict[str, str] = field(default_factory=dict)
+    classes: Classes = field(default_factory=Classes)
+
+    @property
+    def extra_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.keep, *self.per_row.values()]))
+
+    def features_among(self, columns: Any) -> list[Any]:
+        if self.explainer.feature_names is None:
+            return [column for column in columns if column not in self.extra_columns]
+        return self.explainer.columns_among(columns)
+
+    def __call__(self, rows: Any) -> pd.DataFrame:
+        is_frame = isinstance(rows, pd.DataFrame)
+        if missing := [name for name in self.extra_columns if not is_frame or name not in rows]:
+            raise InputError(f"the rows lack the columns {listing(missing)}")
+        features = rows[self.features_among(rows.columns)] if is_frame else rows
+        result = self.explainer(features, **{keyword: rows[name] for keyword, name in self.per_row.items()})
+        result = self.classes.applied(result).with_all_axes()
+
+        suffixes = [f"/{name}" for name in result.output_names] if len(result.output_names) > 1 else [""]
+        stems = [*(f"shap_{feature}" for feature in result.feature_names), "base_value", "prediction"]
+        names = [stem + suffix for stem in stems for suffix in suffixes]
+        if clashes := [name for name in self.keep if name in names]:
+            raise InputError(f"keep names {listing(clashes)}, as the explainer's answer does; rename those columns")
+        values = result.values.reshape(len(result), len(result.feature_names) * len(suffixes))
+        answer = pd.DataFrame(np.hstack([values, result.base_values, result.predictions]), result.index, names)
+        return pd.concat([rows[list(self.keep)], answer], axis=1) if self.keep else answer
+
+
 class ExplainerModel(mlflow.pyfunc.PythonModel):
-    def __init__(self, explainer: Explainer) -> None:
-        self.explainer = explainer
+    """`blank` is a table with no rows, whose form is given back to the rows that MLflow's signature has rebuilt."""
+
+    def __init__(self, service: Service, blank: Any) -> None:
+        self.service, self.blank = service, blank
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        """A row for each input row: `shap_<feature>` and `base_value`, with `/<output>` if there are several."""
-        if isinstance(model_input, pd.DataFrame):
-            model_input = model_input[self.explainer.columns_among(model_input.columns)]
-        result = self.explainer(model_input).with_all_axes()
-        suffixes = [f"/{name}" for name in result.output_names] if len(result.output_names) > 1 else [""]
-        names = [f"shap_{feature}{suffix}" for feature in result.feature_names for suffix in suffixes]
-        values = pd.DataFrame(result.values.reshape(len(result), len(names)), columns=names)
-        return values.join(pd.DataFrame(result.base_values, columns=[f"base_value{suffix}" for suffix in suffixes]))
+        return self.service(_restored(model_input, self.blank))
 
 
-def log_explainer(explainer: Explainer, name: str = "explainer", **arguments: Any) -> Any:
+def log_explainer(
+    explainer: Explainer,
+    name: str = "explainer",
+    *,
+    keep: Sequence[str] = (),
+    example: Any = None,
+    y: str | None = None,
+    offset: str | None = None,
+    **arguments: Any,
+) -> Any:
     """Log a pyfunc model whose predictions are attributions. It holds the model and the background's rows.
 
-    `arguments` go to `mlflow.pyfunc.log_model`, whose result is returned.
+    It answers with the `keep` columns, `shap_<feature>`, `base_value` and `prediction`. With several
+    outputs, each of the new names ends in `/<output>`.
+
+    Parameters
+    ----------
+    explainer : Explainer
+        It must have a background, unless its model needs none.
+    name : str
+        The logged model's name.
+    keep : sequence of str
+        Columns to pass through, such as ids.
+    example : table, optional
+        Rows like those to serve, so that the signature names the inputs too. Only their columns and
+        dtypes are kept. A model with no names for its columns gets no signature without it.
+    y, offset : str, optional
+        The columns that hold each row's label, for the loss, and its offset.
+    **arguments
+        These go to `mlflow.pyfunc.log_model`.
+
+    Returns
+    -------
+    mlflow.models.model.ModelInfo
+
+    Examples
+    --------
+    >>> import ferroshap, mlflow, pandas as pd
+    >>> X = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 5.0]})
+    >>> explainer = ferroshap.Explainer(lambda rows: rows["a"] * rows["b"], X)
+    >>> with mlflow.start_run():
+    ...     logged = ferroshap.mlflow.log_explainer(explainer, keep=["id"], example=X)
+    >>> logged.signature.outputs.input_names()
+    ['id', 'shap_a', 'shap_b', 'base_value', 'prediction']
     """
-    if explainer.needs_background:
+    if not (isinstance(y, str | None) and isinstance(offset, str | None)):
+        raise InputError("for a served explainer, y and offset must be the names of columns")
+    per_row = {keyword: column for keyword, column in {"y": y, "offset": offset}.items() if column is not None}
+    kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+    return log_service(Service(explainer, kept, per_row), name, example, arguments)
+
+
+def log_service(service: Service, name: str, example: Any, arguments: dict[str, Any]) -> Any:
+    if service.explainer.needs_background:
         raise InputError("a served explainer needs a background of its own; pass background= to Explainer")
-    return _log_model(ExplainerModel(explainer), name, arguments)
-
-
-def _log_model(model: ExplainerModel, name: str, arguments: dict[str, Any]) -> Any:
+    if example is None:
+        example = arguments.get("input_example")
+    blank = None if example is None else _blank(service, example)
+    if "signature" not in arguments:
+        arguments["signature"] = _signature(service, blank)
     if arguments.get("pip_requirements") is None and arguments.get("conda_env") is None:
         extra = arguments.pop("extra_pip_requirements", None) or []
         is_file = isinstance(extra, str | PathLike)
         arguments["pip_requirements"] = _requirements() + ([f"-r {extra}"] if is_file else list(extra))
     if "name" in inspect.signature(mlflow.pyfunc.log_model).parameters:
-        return mlflow.pyfunc.log_model(name=name, python_model=model, **{"step": UNUSED_STEP} | arguments)
-    return mlflow.pyfunc.log_model(name, python_model=model, **arguments)
+        arguments = {"name": name, "step": UNUSED_STEP} | arguments
+    else:
+        arguments["artifact_path"] = name
+    with tracking("log the explainer"):
+        return mlflow.pyfunc.log_model(python_model=ExplainerModel(service, blank), **arguments)
+
+
+def _blank(service: Service, example: Any) -> Any:
+    """The example's form without its rows: the features, and those of the other columns that it has."""
+    table = as_table(example)
+    if not isinstance(table, pd.DataFrame):
+        return np.empty((0, table.shape[1]), table.dtype)
+    columns = [*service.features_among(table.columns), *(name for name in service.extra_columns if name in table)]
+    return table[list(dict.fromkeys(columns))][:0].reset_index(drop=True)
+
+
+def _signature(service: Service, blank: Any) -> Any:
+    """Only an example can name the inputs, since a library may have respelled the names that it recorded."""
+    names = service.explainer.feature_names
+    if blank is None and names is None:
+        logger.warning("The explainer has no signature, since its columns have no names; pass example= to give it one")
+        return False
+    probe = pd.DataFrame(columns=names, dtype=float) if blank is None else blank
+    if isinstance(probe, pd.DataFrame):
+        probe = probe.assign(**{name: None for name in service.extra_columns if name not in probe})
+    answer = service(probe)
+    outputs = [ColSpec(AnyType() if name in service.keep else "double", name) for name in answer]
+    return ModelSignature(None if blank is None else _inputs(probe), Schema(outputs))
+
+
+def _inputs(table: Any) -> Any:
+    """MLflow's other types would refuse categories, and whole numbers with gaps.
+
+    All columns get the same type, since MLflow 2 mixes up the rows of a frame that has both kinds.
+    """
+    kind = "double" if all(dtype == np.float64 for dtype in pd.DataFrame(table).dtypes) else AnyType()
+    names = table.columns if isinstance(table, pd.DataFrame) else [None] * table.shape[1]
+    return Schema([ColSpec(kind, name) for name in names])
+
+
+def _restored(rows: Any, blank: Any) -> Any:
+    if blank is None or not isinstance(rows, pd.DataFrame):
+        return rows
+    if not isinstance(blank, pd.DataFrame):
+        return rows.to_numpy()
+    rows = rows.copy(deep=False)
+    for name, dtype in blank.dtypes.items():
+        if name in rows and rows[name].dtype != dtype:
+            rows[name] = _in_dtype(rows[name], dtype)
+    return rows
+
+
+def _in_dtype(column: Any, dtype: Any) -> Any:
+    """`column` in `dtype`, unless that would change a cell."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        unseen = pd.Index(column.dropna().unique()).difference(dtype.categories, sort=False)
+        categories = dtype.categories.append(unseen) if len(unseen) else dtype.categories
+        return pd.Categorical(column, categories, dtype.ordered)
+    with suppress(TypeError, ValueError):
+        cast = column.astype(dtype)
+        if cast.dropna().tolist() == column.dropna().tolist():
+            return cast
+    return column
 
 
 def _requirements() -> list[str]:

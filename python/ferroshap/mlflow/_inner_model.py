@@ -28,13 +28,13 @@ def inner_model(pyfunc: Any, given: Any) -> Any:
         ) from None
 
 
-def check_reproduces(answer: Any, model: Any, rows: Any, predictions: str | None) -> None:
+def check_reproduces(answer: Any, model: Any, rows: Any, predictions: str | None, offset: Any) -> None:
     """Refuse a `model` that does not give, for its `rows`, the pyfunc's `answer`."""
     wanted = _decisive_columns(answer, predictions)
     explainer = Explainer(model)
     rows = _in_order(rows, explainer.feature_names)
     failure = None
-    for predict in _ways_to_predict(model, explainer):
+    for predict in _ways_to_predict(model, explainer, offset):
         try:
             own = pd.DataFrame(np.asarray(predict(rows)))
         except Exception as error:  # A library's `predict` may want another form of rows, and a later way may work.
@@ -66,11 +66,14 @@ def _in_order(rows: Any, names: list[str] | None) -> Any:
     return rows[sorted(rows.columns, key=lambda column: position.get(str(column).replace(" ", "_"), 0))]
 
 
-def _ways_to_predict(model: Any, explainer: Explainer) -> Iterator[Callable[[Any], Any]]:
-    """The library's own methods, and then the margins of trees, which each library offers in another way."""
-    yield from (getattr(model, name) for name in METHODS if hasattr(model, name))
-    if not explainer.needs_background:
-        yield lambda rows: explainer(rows).predictions
+def _ways_to_predict(model: Any, explainer: Explainer, offset: Any) -> Iterator[Callable[[Any], Any]]:
+    """The library's own methods, and then margins and offsets, which each library offers in another way."""
+    if offset is None:
+        yield from (getattr(model, name) for name in METHODS if hasattr(model, name))
+    if explainer.is_linear or not explainer.needs_background:
+        yield lambda rows: explainer(rows, offset=offset).predictions
+    if offset is not None:
+        yield lambda rows: Explainer(model, rows[:1], output="prediction")(rows, offset=offset).predictions
 
 
 def _holds(own: Any, wanted: Any) -> bool:

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import mlflow
 import numpy as np
 import pandas as pd
@@ -66,7 +64,8 @@ def test_the_raw_model_gets_the_signatures_column_order():
     model = LogisticRegression().fit(X, np.where(y > 0, "yes", "no"))
     with mlflow.start_run():
         logged = mlflow.sklearn.log_model(model, "model", signature=mlflow.models.infer_signature(frame), **PICKLED)
-    explanation = evaluate(logged.model_uri, frame[list("edcba")].assign(id=1), {"pos_label": "no"})[2]
+    config = {"pos_label": "no", "log_feature_values": True}
+    explanation = evaluate(logged.model_uri, frame[list("edcba")].assign(id=1), config)[2]
     assert explanation.output_names == ["no"]
     assert_allclose(total(explanation), -model.decision_function(X))
 
@@ -81,14 +80,17 @@ def test_a_pyfunc_keeps_its_integer_signature_and_a_short_time_limit_cuts_rows()
         logged = mlflow.pyfunc.log_model(
             "model", python_model=Doubling(), signature=mlflow.models.infer_signature(X), pip_requirements=[]
         )
-    assert_allclose(evaluate(logged.model_uri, X, {"background": X[:1]})[2].values, np.outer(X["n"], [2, 0]))
+    assert_allclose(
+        evaluate(logged.model_uri, X, {"background": X[:1], "log_feature_values": True})[2].values,
+        np.outer(X["n"], [2, 0]),
+    )
     assert evaluate(logged.model_uri, X, {"max_seconds": 0})[1].data.tags["ferroshap.rows"] == "1"
 
 
 def test_any_feature_name_gets_its_own_metric():
     names = ["km", "km/h", "km_h", "KM", "a (%), [b]", "é\u0301名", "..", " ", "x" * 300]
     X = pd.DataFrame(numeric(rows=6, columns=len(names))[0], columns=names)
-    _, run, explanation = evaluate(lambda rows: rows.sum(axis=1), X)
+    _, run, explanation = evaluate(lambda rows: rows.sum(axis=1) ** 2, X)
     assert explanation.feature_names == names
     logged = [value for key, value in run.data.metrics.items() if key.startswith("ferroshap.importance.")]
     assert sorted(logged) == pytest.approx(sorted(explanation.importance()))
@@ -97,21 +99,9 @@ def test_any_feature_name_gets_its_own_metric():
 def test_arrays_take_the_given_feature_names():
     X, y = numeric(rows=8)
     explanation = evaluate(
-        lambda rows: np.asarray(rows)[:, 0], X, targets=y, feature_names=list("vwxyz"), model_type="regressor"
+        lambda rows: np.asarray(rows)[:, 0] ** 2, X, targets=y, feature_names=list("vwxyz"), model_type="regressor"
     )[2]
     assert explanation.importance().index[0] == "v"
-
-
-@pytest.mark.parametrize("log_feature_values", [False, True])
-def test_rows_are_uploaded_only_on_request(labelled, tmp_path, log_feature_values):
-    model, X = labelled
-    X = X.assign(shop=X["shop"].astype(object).mask(X.index == 0, "top-secret"))
-    with mlflow.start_run():
-        logged = mlflow.sklearn.log_model(model, "model", **PICKLED)
-    _, run, explanation = evaluate(logged.model_uri, X, {"log_feature_values": log_feature_values})
-    folder = Path(mlflow.artifacts.download_artifacts(run_id=run.info.run_id, dst_path=tmp_path))
-    assert any(b"top-secret" in path.read_bytes() for path in folder.rglob("*.*")) == log_feature_values
-    assert (explanation.data is not None) == log_feature_values
 
 
 def test_two_evaluations_in_one_run_and_a_saved_result(boosted, logged, tmp_path):

@@ -15,8 +15,11 @@ from ferroshap.mlflow._comparison import Scale, gates_of, read_importance
 from ferroshap.mlflow._config import Call, Config
 from ferroshap.mlflow._entry import DEFAULT_NAME, Entry, Logged, logger
 from ferroshap.mlflow._explainer_model import log_service
+from ferroshap.mlflow._privacy import copies_a_column
 from ferroshap.mlflow._subject import Subject
 from ferroshap.mlflow._writing import facts_of, write_artifacts
+
+WITHHELD = "they would reveal the rows, as a linear model's do; set log_feature_values to log them"
 
 
 def evaluate(
@@ -75,7 +78,11 @@ def _explain_and_log(
     )
 
     facts = facts_of(result, config.log_feature_values, cells) | {"rows_given": rows_given, "dataset": dataset.name}
-    artifacts = _upload(entry, result, config.log_feature_values)
+    has_values = config.log_feature_values or not (subject.explainer.is_linear or copies_a_column(result))
+    if not has_values:
+        facts["values"] = WITHHELD
+        logger.info("ferroshap left out the values of single rows: %s", WITHHELD)
+    artifacts = _upload(entry, result, config.log_feature_values, has_values)
     if service:
         facts["explainer"] = log_service(service, f"{entry.name}-explainer", subject.rows, {}).model_uri
 
@@ -106,9 +113,9 @@ def _baseline(config: Config) -> Logged | None:
     return Logged.find(config.baseline_run)
 
 
-def _upload(entry: Entry, result: Explanation, feature_values: bool) -> dict[str, FileArtifact]:
+def _upload(entry: Entry, result: Explanation, feature_values: bool, has_values: bool) -> dict[str, FileArtifact]:
     with TemporaryDirectory() as folder:
-        write_artifacts(result, Path(folder), feature_values)
+        write_artifacts(result, Path(folder), feature_values, has_values)
         entry.upload(folder)
         files = sorted(Path(folder).iterdir())
         return {path.stem: FileArtifact(f"{entry.uri}/{path.name}", data=path.read_bytes()) for path in files}

@@ -122,10 +122,12 @@ def _run(run_id: str | None) -> Iterator[str]:
         yield run.info.run_id
 
 
-def write_artifacts(result: Explanation, folder: Path, feature_values: bool) -> None:
+def write_artifacts(result: Explanation, folder: Path, feature_values: bool, has_values: bool = True) -> None:
+    """Without `has_values`, no file has a number for any one row."""
     if not feature_values:
         result = replace(result, row_labels=None)
-    (result if feature_values else replace(result, data=None)).save(folder / VALUES_FILE)
+    if has_values:
+        (result if feature_values else replace(result, data=None)).save(folder / VALUES_FILE)
     _write_importance(result.importance(), folder)
     if not len(result.row_positions):
         return
@@ -134,7 +136,7 @@ def write_artifacts(result: Explanation, folder: Path, feature_values: bool) -> 
         figure = Figure(size_for(min(PICTURED_FEATURES, len(result.feature_names))), layout="constrained")
         picture(result, top=PICTURED_FEATURES, ax=figure.subplots())
         figure.savefig(folder / f"shap_{picture.__name__}.png", dpi=110, pil_kwargs={"compress_level": 2})
-    result.report(folder / "shap_report.html", feature_values=feature_values)
+    result.report(folder / "shap_report.html", feature_values=feature_values, per_row=has_values)
 
 
 def _write_importance(importance: Any, folder: Path) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ferroshap import Explainer, Explanation
-from ferroshap._loaders.mlflow import LoggedModel
 from ferroshap.errors import InputError
+from ferroshap.mlflow import LoggedModel
 from ferroshap.mlflow._classes import Classes
 from ferroshap.mlflow._config import Config
 from ferroshap.mlflow._explainer_model import Service

@@ -112,7 +112,17 @@ class LoggedModel:
         return {str(column.name): column.type.to_numpy() for column in self.inputs if hasattr(column.type, "to_numpy")}
 
     def conform(self, rows: Any) -> Any:
-        """The signature's columns in its order, which the pyfunc would see to but the library's model does not."""
+        """The signature's columns in its order, which the pyfunc would see to but the library's model does not.
+
+        Parameters
+        ----------
+        rows : table
+            Anything but a pandas frame comes back as it is.
+
+        Returns
+        -------
+        table
+        """
         import pandas as pd
 
         if not self.inputs or not isinstance(rows, pd.DataFrame):
@@ -123,9 +133,18 @@ class LoggedModel:
         return rows[[own[name] for name in self.columns if name in own]]
 
     def as_classifier(self, rows: Any, classes: Sequence[Any] = ()) -> Self:
-        """The same model, known to be a classifier. A black box is tried on some `rows` to find its scores.
+        """The same model, known to be a classifier. A black box's labels are refused.
 
-        Columns of scores that are named after `classes` are put in their order.
+        Parameters
+        ----------
+        rows : table
+            A black box is tried on the first of them, to find its scores.
+        classes : sequence
+            Columns of scores that are named after these are put in their order.
+
+        Returns
+        -------
+        LoggedModel
         """
         import pandas as pd
 

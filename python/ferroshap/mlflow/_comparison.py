@@ -40,9 +40,19 @@ class Scale:
 class Comparison:
     """The importances of several runs, side by side. `compare_runs` makes one.
 
+    Attributes
+    ----------
+    table, shares : pandas.DataFrame
+        A row for each feature and a column for each run.
+    drift : pandas.Series
+        A number for each run.
+
     Examples
     --------
-    See `compare_runs`.
+    >>> import ferroshap, mlflow
+    >>> _ = ferroshap.mlflow.log_importance({"age": 3.0, "pay": 1.0})
+    >>> ferroshap.mlflow.compare_runs([mlflow.last_active_run().info.run_id]).shares.iloc[:, 0].to_dict()
+    {'age': 0.75, 'pay': 0.25}
     """
 
     def __init__(self, importances: dict[str, Any], scales: dict[str, Scale]) -> None:

@@ -31,7 +31,7 @@ def load_explanation(run_id: str, *, name: str | None = None, data: Any = None) 
     --------
     >>> import ferroshap, mlflow, pandas as pd
     >>> X = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 5.0]}, index=["Ann", "Bo"])
-    >>> _ = ferroshap.mlflow.log_explanation(ferroshap.explain(lambda rows: rows["a"] * rows["b"], X))
+    >>> _ = ferroshap.mlflow.log_explanation(ferroshap.explain(lambda rows: rows["a"] * rows["b"], X, X))
     >>> run_id = mlflow.last_active_run().info.run_id
     >>> ferroshap.mlflow.load_explanation(run_id, data=X).index.tolist()
     ['Ann', 'Bo']

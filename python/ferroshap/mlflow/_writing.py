@@ -51,7 +51,7 @@ def log_explanation(
     Examples
     --------
     >>> import ferroshap
-    >>> result = ferroshap.explain(lambda rows: rows[:, 0] * rows[:, 1], [[1.0, 3.0], [2.0, 5.0]])
+    >>> result = ferroshap.explain(lambda rows: rows[:, 0] * rows[:, 1], [[1.0, 3.0], [2.0, 5.0]], [[0.0, 0.0]])
     >>> ferroshap.mlflow.log_explanation(result)
     'ferroshap'
     """
@@ -131,7 +131,7 @@ def write_artifacts(result: Explanation, folder: Path, feature_values: bool, has
     _write_importance(result.importance(), folder)
     if not len(result.row_positions):
         return
-    # Neither picture shows more of a feature's values than their ranks.
+    # Neither picture shows more of the data than ranks, and labels that ten rows share.
     for picture in (plots.bar, plots.beeswarm):
         figure = Figure(size_for(min(PICTURED_FEATURES, len(result.feature_names))), layout="constrained")
         picture(result, top=PICTURED_FEATURES, ax=figure.subplots())

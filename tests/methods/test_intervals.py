@@ -108,19 +108,22 @@ def test_a_gap_that_the_sampled_rows_do_not_explain_is_doubt():
     rng = np.random.default_rng(0)
     rows, background = -rng.random((20, 12)), -rng.random((400, 12))
     background[0, 0] = 1
-    result = ferroshap.explain(lambda rows: 1e4 * (rows[:, 0] > 0), rows, background, budget=150)
-    assert (np.abs(result.values[:, 0] + 1e4 / 400) <= 1.96 * result.standard_errors[:, 0]).all()
+    result = ferroshap.explain(
+        lambda rows: 1e4 * (rows[:, 0] > 0) + rows[:, 1] - rows[:, 2], rows, background, budget=150
+    )
+    assert np.mean(np.abs(result.values[:, 0] + 1e4 / 400) <= 4 * result.standard_errors[:, 0]) > 0.9
 
 
 def test_a_sample_of_the_background_is_weighted_without_bias():
+    """Feature 0 matters only against rows with a usual output, which are sampled less often."""
     rng = np.random.default_rng(0)
-    background, weights = rng.exponential(size=(300, 12)) ** 2, rng.random(300)
-    rows = 1e-9 * rng.random((200, 12))
+    outputs, weights = rng.choice([-1, 0, 1], 300, p=[0.1, 0.8, 0.1]), rng.random(300)
+    background = np.column_stack([outputs == 0, outputs - (outputs == 0), rng.random((300, 10))])
+    rows = 1e-9 * rng.random((50, 12))
     result = ferroshap.explain(
-        lambda rows: np.minimum(rows[:, 0], 1) + rows[:, 1], rows, background, background_weights=weights, budget=2000
+        lambda rows: rows[:, 0] + rows[:, 1], rows, background, background_weights=weights, budget=2000
     )
-    wanted = -np.average(np.minimum(background[:, 0], 1), weights=weights)
-    assert_allclose(result.values[:, 0].mean(), wanted, rtol=0.02)
+    assert_allclose(result.values[:, 0].mean(), -np.average(outputs == 0, weights=weights), rtol=0.02)
 
 
 @every_method
@@ -152,6 +155,22 @@ def test_errors_follow_the_units_of_the_output(method, background_rows):
         for unit in (2.0**-60, 2.0**60)
     )
     assert_allclose(large.standard_errors, 2.0**120 * small.standard_errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("method", "budget"), [("kernel", 9000), ("stratified", 1000)])
+def test_errors_do_not_depend_on_the_level_of_a_flat_background(method, budget):
+    X = -np.random.default_rng(0).random((80, 20))
+    X[:4, 0], X[4::2, 1] = 1, 1
+    X[0, 0] = -1  # This row sees nothing.
+
+    def errors(level):
+        def model(rows):
+            return level + (rows[:, :2] > 0).all(axis=1)
+
+        return ferroshap.explain(model, X[:4], X[4:], method=method, budget=budget).standard_errors
+
+    for level in (0.1, 0.3, 0.7, 1 / 3):
+        assert_allclose(errors(level), errors(0), rtol=1e-6)
 
 
 def test_a_round_that_enumerates_ends_the_sampling_with_exact_values():

@@ -5,8 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ferroshap
+from ferroshap import core
 from ferroshap._methods.estimators.balance import balanced
 from ferroshap._methods.estimators.designs import Design
+from ferroshap._methods.estimators.exact import coalitions
+from ferroshap._methods.estimators.prior import Posterior, Prior
 from ferroshap.errors import InputError
 
 
@@ -68,6 +71,17 @@ def test_outputs_share_a_prior_so_that_probabilities_cancel():
     values = explained(probabilities_and_a_sum, 25, 150, repeats=1).values[0]
     assert_allclose(values[:, :3].sum(axis=1), 0, atol=1e-9)
     assert_allclose(values[:, 3], slopes[:, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("part", range(3))
+def test_the_closed_form_values_of_each_part_of_the_prior_match_enumeration(part):
+    scales = np.array([0.6, 0.1, 0.3, 0.05, 0.25, 0.2])
+    signs = 2.0 * coalitions(6, 0, 64) - 1
+    covariances = Posterior(Prior(scales, np.ones(4)), signs).parts[part]
+    enumerated = np.array([core.enumerate_game(worth) for worth in covariances])
+    posterior = Posterior(Prior(scales, np.eye(4)[part] + [0, 0, 0, 1e-3]), signs)
+    found = posterior.to_values() @ np.linalg.inv(posterior.precision)
+    assert_allclose(found.T, enumerated - enumerated.mean(axis=1, keepdims=True), atol=1e-6)
 
 
 @pytest.mark.parametrize(("players", "pairs"), [(8, 100), (12, 12), (40, 50), (30, 600)])

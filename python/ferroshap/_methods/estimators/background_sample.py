@@ -57,9 +57,10 @@ class BackgroundSample:
         game, count = self.game, len(self.drawn)
         shares = game.weights[self.drawn] / self.chances
         shares /= shares.sum()
-        mean_output = shares @ game.empty[self.drawn]
-        gap = np.average(game.empty[self.others], axis=0, weights=game.weights[self.others]) - mean_output
-        starts = game.empty[self.drawn] - mean_output
+        outputs = game.empty - game.empty[self.drawn[0]]  # Equal outputs become zeros, which no mean can round.
+        mean_output = shares @ outputs[self.drawn]
+        gap = np.average(outputs[self.others], axis=0, weights=game.weights[self.others]) - mean_output
+        starts = outputs[self.drawn] - mean_output
 
         # The slopes add up to -1, so that the values reach the total. A sample whose outputs vary little beside
         # the gap cannot tell whose it is, so that part is shared evenly, and it counts as doubt below.

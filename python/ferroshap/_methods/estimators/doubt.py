@@ -10,6 +10,8 @@ from ferroshap._types import Flags, Floats
 
 #: A surprise under this share of the outputs' range is rounding, as in a model that works in float32.
 ROUNDING = 1e-5
+#: Outputs that differ by less than this share of their size never changed.
+UNCHANGED = 1e-13
 
 
 class Surprises:
@@ -24,14 +26,13 @@ class Surprises:
             self.add_outputs(seen)
 
     def add_outputs(self, outputs: Floats) -> None:
-        flat = outputs.reshape(-1, outputs.shape[-1])
-        self._lowest = np.minimum(self._lowest, flat.min(axis=0, initial=np.inf))
-        self._highest = np.maximum(self._highest, flat.max(axis=0, initial=-np.inf))
+        flat = _by_output(outputs)
+        self._lowest = np.minimum(self._lowest, flat.min(axis=1, initial=np.inf))
+        self._highest = np.maximum(self._highest, flat.max(axis=1, initial=-np.inf))
 
     def add_misses(self, misses: Floats) -> None:
         """Take in how far some draws fell from what the others foretold."""
-        flat = misses.reshape(-1, misses.shape[-1])
-        self._largest = np.maximum(self._largest, np.abs(flat).max(axis=0, initial=0))
+        self._largest = np.maximum(self._largest, np.abs(_by_output(misses)).max(axis=1, initial=0))
 
     def unseen(self, among: int = 1) -> Floats:
         """The size of the next surprise: the largest miss so far.
@@ -40,8 +41,13 @@ class Surprises:
         draw tells of just one of `among` players, nothing says whose it would be, so they share its square.
         """
         spread = self._highest - self._lowest
-        scale = np.where(spread > 0, spread, 1.0)
+        scale = np.where(spread > UNCHANGED * np.abs(self._highest), spread, 1.0)
         return np.where(self._largest > ROUNDING * scale, self._largest, scale / 2 / np.sqrt(among))
+
+
+def _by_output(numbers: Floats) -> Floats:
+    """A contiguous row for each output, which NumPy searches much faster than a column."""
+    return np.ascontiguousarray(np.moveaxis(numbers, -1, 0)).reshape(numbers.shape[-1], -1)
 
 
 def one_more_draw(effect: Floats, is_sampled: Flags) -> Floats:

@@ -108,7 +108,9 @@ def test_a_gap_that_the_sampled_rows_do_not_explain_is_doubt():
     rng = np.random.default_rng(0)
     rows, background = -rng.random((20, 12)), -rng.random((400, 12))
     background[0, 0] = 1
-    result = ferroshap.explain(lambda rows: 1e4 * (rows[:, 0] > 0) + 3 * rows[:, 1], rows, background, budget=150)
+    result = ferroshap.explain(
+        lambda rows: 1e4 * (rows[:, 0] > 0) + 9 * rows[:, 1:4].prod(axis=1), rows, background, budget=150
+    )
     assert np.mean(np.abs(result.values[:, 0] + 1e4 / 400) <= 4 * result.standard_errors[:, 0]) > 0.9
 
 

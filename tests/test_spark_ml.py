@@ -161,9 +161,17 @@ def test_trees_alone_take_a_vector(frame):
     assert list(found) == ["prediction", "a", "s", "b", "t", "base_value"]
     assert_allclose(found.iloc[:, 1:].sum(axis=1), found["prediction"])
 
-    # No set of categories holds a fraction, a negative code or one past the last.
-    odd = np.array([[0.0, code, 0.0, code] for code in (0.5, 1.5, 2.5, -1, 99, np.nan)])
-    assert_allclose(total(explainer(odd)), [model.predict(ml.linalg.Vectors.dense(row)) for row in odd])
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_cell_that_is_no_category_goes_with_the_larger_set(spark, sign):
+    frame = spark.range(20).selectExpr("string(id % 5) as kind", f"double(id % 5 = 3) * {sign} as label")
+    indexer = feature.StringIndexer(inputCol="kind", outputCol="code")
+    assembler = feature.VectorAssembler(inputCols=["code"], outputCol="features")
+    tree = fitted(frame, indexer, assembler, regression.DecisionTreeRegressor()).stages[-1]
+    cells = np.array([0, 3, 0.5, 3.5, -1, 99, np.nan])[:, None]
+    assert_allclose(
+        total(ferroshap.explain(tree, cells)), [tree.predict(ml.linalg.Vectors.dense(row)) for row in cells], atol=1e-12
+    )
 
 
 def test_numbers_and_flags_as_labels(spark):

@@ -33,6 +33,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Import the plots and the integrations on first use, since their libraries take seconds to load."""
-    if name in ("mlflow", "plots", "spark"):
+    if name in ("compat", "mlflow", "plots", "spark"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

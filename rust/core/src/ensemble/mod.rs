@@ -3,6 +3,8 @@
 mod block;
 mod derived;
 mod predict;
+#[cfg(test)]
+pub mod random;
 mod split;
 mod tree;
 

@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{Request, TreeExplainer};
+use crate::ensemble::random::{pick, random_rows, random_tree};
 use crate::ensemble::{Draft, Ensemble, Node, Precision, Rows, Rule, Split, Target, Tree};
 use crate::games::enumerate::{interaction_values, shapley_values};
 use crate::games::sample::Sampler;
@@ -19,39 +20,6 @@ struct Case {
     players: usize,
     rows: Array2<f64>,
     background: Option<(Array2<f64>, Vec<f64>)>,
-}
-
-fn pick(random: &mut Sampler, count: usize) -> usize {
-    (random.uniform() * count as f64) as usize
-}
-
-/// Few distinct values, so that cells often sit on thresholds.
-fn random_rows(random: &mut Sampler, rows: usize, columns: usize) -> Array2<f64> {
-    Array2::from_shape_simple_fn((rows, columns), || [0.0, 1.0, 2.0, 3.0, 4.0, -1.0, f64::NAN][pick(random, 7)])
-}
-
-fn random_tree(random: &mut Sampler, draft: &mut Draft, depth: u32) -> Tree {
-    let outputs = [0..1, 1..2, 0..2][pick(random, 3)].clone();
-    Tree::build(2 << depth, outputs.clone(), |node, values| {
-        if node + 1 >= 1 << depth || random.uniform() < 0.15 {
-            values.extend(
-                outputs.clone().map(|_| [0.0, 1.0, random.uniform(), -3.0 * random.uniform()][pick(random, 4)]),
-            );
-            return Ok(Node::Leaf { cover: pick(random, 5) as f64 });
-        }
-        let rule = match pick(random, 6) {
-            0 => Rule::Listed { words: [pick(random, 32) as u32].into(), least: 0.0 },
-            1 => Rule::NonzeroAtMost(pick(random, 4) as f64),
-            _ => Rule::AtMost(pick(random, 4) as f64),
-        };
-        draft.splits.push(Split {
-            column: pick(random, draft.columns) as u32,
-            missing_left: random.uniform() < 0.5,
-            rule,
-        });
-        Ok(Node::Branch { split: draft.splits.len() - 1, children: [2 * node + 1, 2 * node + 2] })
-    })
-    .unwrap()
 }
 
 fn random_case(seed: u64, rows: usize, background_rows: usize) -> Case {

@@ -4,9 +4,14 @@ import math
 
 import numpy as np
 import pandas as pd
+import sklearn
+import xgboost
 from numpy.testing import assert_allclose
 
 import ferroshap
+
+XGBOOST, SKLEARN = (tuple(map(int, library.__version__.split(".")[:2])) for library in (xgboost, sklearn))
+STORES_LABELS = XGBOOST >= (3, 1)
 
 
 def numeric(seed=0, rows=300, columns=5, holes=None):
@@ -92,12 +97,25 @@ def assert_exact(model, predict, X, background, method="tree", form=lambda rows:
     def output(rows):
         return np.asarray(predict(form(rows)), dtype=float)
 
-    margin = 2e-5 * max(1, np.abs(output(X)).max())
+    is_single = np.asarray(predict(form(X))).dtype == np.float32
+    margin = (2e-5 if is_single else 1e-11) * max(1, np.abs(output(X)).max())
     result = ferroshap.explain(model, form(X), form(background))
     assert result.method == method
     assert_allclose(result.values, enumerated(output, X, background), atol=margin)
     assert_allclose(total(result), output(X), atol=margin)
     assert_allclose(total(ferroshap.explain(model, form(X))), output(X), atol=margin)
+
+
+def assert_output(model, predict, X, method=None, **options):
+    """The first rows against enumeration. By default the method may be any exact one."""
+    result = ferroshap.explain(model, X[:4], X[4:11], **options)
+    wanted = np.asarray(predict(X[:4]), dtype=float)
+    margin = 2e-5 * max(1, np.abs(wanted).max())
+    assert result.method == (method or result.method)
+    assert not result.standard_errors.any()
+    assert_allclose(result.values, enumerated(predict, X[:4], X[4:11]), atol=margin)
+    assert_allclose(total(result), wanted, atol=margin)
+    return result
 
 
 def beside(rows, column, threshold):

@@ -11,6 +11,7 @@ __all__ = [
     "Head",
     "Sampler",
     "TreeExplainer",
+    "Walker",
     "__version__",
     "available_threads",
     "enumerate_game",
@@ -65,6 +66,10 @@ class Ensemble:
 
     @property
     def columns(self) -> int: ...
+    @property
+    def used_columns(self) -> list[int]:
+        """Those that some tree reads. One may be listed several times."""
+
     @property
     def base(self) -> list[float]:
         """The intercept of each output."""
@@ -136,6 +141,53 @@ class TreeExplainer:
         With `pairs_of`, those players' interactions, shaped (rows, chosen, chosen, outputs). Results
         are added to `out`, in C order, if it is given. `progress` is told the finished share of long work.
         """
+
+# Rows as each part reads them, linear terms (rows, players, margins), offsets (rows, margins) and targets.
+_Call: TypeAlias = tuple[Sequence[_Rows], _Floats | None, _Floats, _Floats]
+# A Python head takes rows of margins and of targets. It runs on the calling thread.
+_Top: TypeAlias = Head | Callable[[_Floats, _Floats], _Floats]
+
+@final
+class Walker:
+    """Shapley values of a head over trees and linear terms, against a background.
+
+    A part is an ensemble, each column's player, its first margin and the background's rows. `background`
+    is weights that add up to one, margins shaped (rows, margins), and linear terms or `None`.
+    """
+
+    def __new__(
+        cls,
+        parts: Sequence[tuple[Ensemble, Sequence[int], int, _Rows]],
+        players: int,
+        background: tuple[_Floats, _Floats, _Floats | None],
+        *,
+        threads: int | None = None,
+        level: str | None = None,
+    ) -> Self: ...
+    def sample(
+        self,
+        rows: _Call,
+        head: _Top,
+        sample: tuple[int, int, int, _Floats],
+        out: tuple[_Floats, _Floats, _Floats],
+        *,
+        progress: Callable[[float], object] | None = None,
+    ) -> None:
+        """Write values, their variances and the base. A round is four walks from each background row.
+
+        `sample` is a seed, the first round, the round past the last, and the margins' exact values.
+        """
+
+    def enumerate(
+        self,
+        rows: _Call,
+        head: _Top,
+        out: tuple[_Floats, _Floats],
+        *,
+        pairs: bool = False,
+        progress: Callable[[float], object] | None = None,
+    ) -> None:
+        """Write exact values, or each row's flat interaction matrix, and the base."""
 
 @final
 class Sampler:

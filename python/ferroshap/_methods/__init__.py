@@ -14,16 +14,23 @@ from ferroshap._methods.sampled import SampledMethod
 from ferroshap._methods.sums import SumMethod
 from ferroshap._methods.terms import obstacle_to_terms
 from ferroshap._methods.trial import try_step
+from ferroshap._methods.walks import CoalitionMethod, WalkMethod
 from ferroshap._model.model import Model
+from ferroshap._model.parts import Step
 from ferroshap._model.reader import Reader
 from ferroshap._types import Array
 from ferroshap.errors import InputError, UnsupportedError
 
 __all__ = ["Attribution", "Call", "Solver"]
 
-#: What `auto` takes, in order of preference.
-AUTOMATIC: list[type[Method]] = [SumMethod, SampledMethod]
-BY_NAME: dict[str, type[Method]] = {"tree": SumMethod, "linear": SumMethod}
+#: For each name, the methods that it may take, in order of preference. Other names are black-box estimators.
+CANDIDATES: dict[str, list[type[Method]]] = {
+    "auto": [SumMethod, CoalitionMethod, WalkMethod, SampledMethod],
+    "tree": [SumMethod],
+    "linear": [SumMethod],
+    "walks": [WalkMethod],
+    "exact": [CoalitionMethod, SampledMethod],
+}
 #: What makes a model with a known structure a black box, and the way around it.
 REMEDIES = {
     "the model's leaves are linear": "With constant leaves, the values would come far faster.",
@@ -68,7 +75,7 @@ class Solver:
     def _build(self, problem: Problem) -> Method:
         check_name(problem)
         name = problem.options.method
-        kinds = AUTOMATIC if name == "auto" else [BY_NAME.get(name, SampledMethod)]
+        kinds = CANDIDATES.get(name, [SampledMethod])
         method = next(kind for kind in kinds if kind.obstacle(problem) is None)(problem, self._reader)
         if name == "auto" and (obstacle := obstacle_to_terms(problem, problem.background is not None)) in REMEDIES:
             method.notes[f"The model was explained as a black box, because {obstacle}. {REMEDIES[obstacle]}"] = None
@@ -82,7 +89,7 @@ class Solver:
 
 def check_name(problem: Problem) -> None:
     name, model = problem.options.method, problem.model
-    obstacle = BY_NAME.get(name, SampledMethod).obstacle(problem)
+    obstacle = CANDIDATES.get(name, [SampledMethod])[-1].obstacle(problem)
     if name == "linear" and not obstacle and not model.is_linear:
         obstacle = "the model has trees"
     if name == "tree" and not obstacle and model.is_linear:
@@ -91,9 +98,9 @@ def check_name(problem: Problem) -> None:
         raise UnsupportedError(f"method={name!r} does not fit, because {obstacle}; use method='auto'")
 
 
-def _try(table: Table, background: Table, *arguments: object) -> Array | None:
+def _try(table: Table, background: Table, steps: tuple[Step, ...], owners: Array) -> Array | None:
     try:
-        return try_step(table, background, *arguments)  # type: ignore[arg-type]
+        return try_step(table, background, steps, owners)
     except (InputError, TypeError):  # A step that refuses a mix, or whose cells cannot be compared, shows nothing.
         return None
 

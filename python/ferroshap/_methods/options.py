@@ -11,7 +11,9 @@ from ferroshap._data.players import Groups
 from ferroshap.errors import InputError
 
 #: The names that `method=` takes.
-Method: TypeAlias = Literal["auto", "tree", "linear", "exact", "stratified", "kernel", "permutation", "sampling"]
+Method: TypeAlias = Literal[
+    "auto", "tree", "linear", "walks", "exact", "stratified", "kernel", "permutation", "sampling"
+]
 #: The names that `output=` takes.
 Output: TypeAlias = Literal["auto", "raw", "probability", "prediction", "loss"]
 

@@ -5,6 +5,7 @@ mod games;
 mod head;
 mod rows;
 mod trees;
+mod walks;
 
 use pyo3::prelude::*;
 
@@ -20,6 +21,8 @@ mod core_module {
     use super::head::Head;
     #[pymodule_export]
     use super::trees::{Ensemble, TreeExplainer, hash_labels};
+    #[pymodule_export]
+    use super::walks::Walker;
     #[pymodule_export]
     use super::{available_threads, vector_levels};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferroshap_core::ensemble::{self, Draft, Precision};
 use ferroshap_core::formats::{Model, arrays::Nodes, catboost, lightgbm, xgboost};
 use ferroshap_core::treeshap::{self, Request};
-use ferroshap_core::vectors::levels;
+use ferroshap_core::vectors::{Level, levels};
 use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -104,6 +104,11 @@ impl Ensemble {
     }
 
     #[getter]
+    fn used_columns(&self) -> Vec<u32> {
+        self.inner.read_columns().iter().flat_map(|&column| self.inner.sources(column)).collect()
+    }
+
+    #[getter]
     fn base(&self) -> Vec<f64> {
         self.inner.base().to_vec()
     }
@@ -158,10 +163,7 @@ impl TreeExplainer {
         level: Option<&str>,
     ) -> PyResult<Self> {
         let (py, ensemble) = (ensemble.py(), Arc::clone(&ensemble.get().inner));
-        let found = levels().into_iter().find(|(name, _)| level.is_none_or(|level| level == *name));
-        let (_, level) = found.ok_or_else(|| {
-            InputError::new_err(format!("this processor lacks the vector level {:?}", level.unwrap_or_default()))
-        })?;
+        let level = level_named(level)?;
         let (player_of, count) =
             players.unwrap_or_else(|| ((0..ensemble.columns() as u32).collect(), ensemble.columns()));
         let rows = background.as_ref().map(PyRows::view).transpose()?;
@@ -204,6 +206,14 @@ impl TreeExplainer {
         })?;
         Ok((values, PyArray1::from_vec(py, base)))
     }
+}
+
+/// The best level, unless one is named.
+pub fn level_named(wanted: Option<&str>) -> PyResult<Level> {
+    let found = levels().into_iter().find(|(name, _)| wanted.is_none_or(|wanted| wanted == *name));
+    let lacking =
+        || InputError::new_err(format!("this processor lacks the vector level {:?}", wanted.unwrap_or_default()));
+    found.map(|(_, level)| level).ok_or_else(lacking)
 }
 
 #[pyfunction]

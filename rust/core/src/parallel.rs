@@ -46,7 +46,7 @@ impl Progress {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    fn share(&self) -> f64 {
+    pub fn share(&self) -> f64 {
         self.done.load(Relaxed) as f64 / self.total.max(1) as f64
     }
 }

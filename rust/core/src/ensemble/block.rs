@@ -129,9 +129,17 @@ impl Block {
         self.rows
     }
 
+    /// One row's cells.
+    pub fn cells_of(&self, row: usize) -> Vec<f64> {
+        match &self.cells {
+            Cells::Single(cells) => cells.iter().map(|lanes| lanes[row].into()).collect(),
+            Cells::Double(cells) => cells.iter().map(|lanes| lanes[row]).collect(),
+        }
+    }
+
     /// For each split, the set of rows that go left. Bits past the block's rows mean nothing.
     #[inline(always)]
-    pub fn route<S: Simd>(&self, simd: S, ensemble: &Ensemble, splits: &[u32], lefts: &mut [u64]) {
+    pub fn route<S: Simd>(&self, simd: S, ensemble: &Ensemble, splits: impl Iterator<Item = u32>, lefts: &mut [u64]) {
         match &self.cells {
             Cells::Single(cells) => route(simd, ensemble, cells, self.rows, splits, lefts),
             Cells::Double(cells) => route(simd, ensemble, cells, self.rows, splits, lefts),
@@ -145,17 +153,17 @@ fn route<S: Simd, T: Cell>(
     ensemble: &Ensemble,
     cells: &[Lanes<T>],
     rows: usize,
-    splits: &[u32],
+    splits: impl Iterator<Item = u32>,
     lefts: &mut [u64],
 ) {
     if rows == 1 {
-        for (&split, left) in splits.iter().zip(lefts) {
+        for (left, split) in lefts.iter_mut().zip(splits) {
             let split = &ensemble.splits()[split as usize];
             *left = split.goes_left(cells[ensemble.lane_of(split.column)][0].into()).into();
         }
         return;
     }
-    for (&split, left) in splits.iter().zip(lefts) {
+    for (left, split) in lefts.iter_mut().zip(splits) {
         let split = &ensemble.splits()[split as usize];
         let column = &cells[ensemble.lane_of(split.column)];
         *left = match split.rule {

@@ -49,6 +49,8 @@ pub struct Tree {
     pub values: Vec<f64>,
     pub outputs: Range<usize>,
     pub cover: f64,
+    /// The most branches on a path.
+    pub depth: usize,
     /// Empty, or one per leaf.
     pub linear: Vec<LinearLeaf>,
 }
@@ -72,20 +74,22 @@ impl Tree {
         let mut root = Target(0);
         let mut seen = vec![false; nodes];
         let mut pending = Vec::with_capacity(32);
-        pending.push((0, None::<(usize, usize)>));
-        while let Some((node, parent)) = pending.pop() {
+        pending.push((0, 0, None::<(usize, usize)>));
+        let mut deepest = 0;
+        while let Some((node, depth, parent)) = pending.pop() {
             require!(node < nodes, Damaged, "a tree of {nodes} nodes points outside itself");
             require!(!std::mem::replace(&mut seen[node], true), Damaged, "a tree reaches node {node} twice");
             let target = match read(node, &mut values)? {
                 Node::Leaf { cover } => {
                     require!(cover.is_finite(), Damaged, "a leaf's cover is {cover}");
                     leaf_covers.push(cover.max(0.0));
+                    deepest = deepest.max(depth);
                     Target(!(leaf_covers.len() as i32 - 1))
                 }
                 Node::Branch { split, children } => {
                     let index = branches.len();
                     branches.push(Branch { split: split as u32, children: [root; 2], left_share: 0.5 });
-                    pending.extend([1, 0].map(|side| (children[side], Some((index, side)))));
+                    pending.extend([1, 0].map(|side| (children[side], depth + 1, Some((index, side)))));
                     Target(index as i32)
                 }
             };
@@ -99,7 +103,7 @@ impl Tree {
         require!(values.iter().all(|value| value.is_finite()), Damaged, "a leaf's value is not finite");
         let cover = share_covers(&mut branches, &leaf_covers);
         require!(cover.is_finite(), Damaged, "a tree's cover is {cover}");
-        Ok(Self { root, branches, values, outputs, cover, linear: Vec::new() })
+        Ok(Self { root, branches, values, outputs, cover, depth: deepest, linear: Vec::new() })
     }
 
     #[inline(always)]

@@ -18,6 +18,10 @@ impl Sampler {
         Self(Xoshiro256PlusPlus::seed_from_u64(key.iter().fold(0, stir)))
     }
 
+    pub fn word(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
     /// In `[0, 1)`.
     pub fn uniform(&mut self) -> f64 {
         (self.0.next_u64() >> 11) as f64 / (1_u64 << 53) as f64

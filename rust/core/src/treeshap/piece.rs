@@ -149,7 +149,7 @@ impl Piece {
         let splits = self.splits.len();
         lefts.resize(lefts.len().max(blocks.len() * splits), 0);
         for (block, lefts) in blocks.iter().zip(lefts.chunks_exact_mut(splits)) {
-            dispatch!(level, simd => block.route(simd, ensemble, &self.splits, lefts));
+            dispatch!(level, simd => block.route(simd, ensemble, self.splits.iter().copied(), lefts));
         }
         Routed { lefts, splits, rows: blocks.iter().map(Block::rows).sum() }
     }

@@ -18,6 +18,8 @@ APART_PACKAGES = (
 )
 ALSO_APART = {"CyclicalFeatures", "DatetimeFeatures"}
 NOT_APART = {"RandomSampleImputer"}
+#: What steps append to a column's name for their results.
+SUFFIXES = {"AddMissingIndicator": ["na"], "Winsorizer": ["left", "right"], "CyclicalFeatures": ["sin", "cos"]}
 #: Steps that leave a column's labels as they are.
 KEEPING_LABELS = {"CategoricalImputer"}
 
@@ -76,7 +78,8 @@ def _of_feature_engine(step: Any, names: list[Any]) -> list[Read] | None:
     kind, package = type(step).__name__, type(step).__module__.split(".")[1:2]
     if kind in NOT_APART or not (kind in ALSO_APART or set(package) & set(APART_PACKAGES)):
         return None
-    owners = {}
+    owners = {f"{name}_{suffix}": [name] for name in names for suffix in SUFFIXES.get(kind, ())}
+    owners = {result: owner for result, owner in owners.items() if result not in names}
     if kind == "OneHotEncoder":
         owners = {f"{name}_{label}": [name] for name, known in step.encoder_dict_.items() for label in known}
     changed = [] if package == ["selection"] or kind in KEEPING_LABELS else getattr(step, "variables_", None) or names

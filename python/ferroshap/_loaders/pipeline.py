@@ -1,7 +1,7 @@
 """The Pipelines of scikit-learn and imbalanced-learn."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from ferroshap._data.table import Table, find_columns
 from ferroshap._loaders import steps
 from ferroshap._loaders.loader import LoadMember, Opaque
-from ferroshap._loaders.witnesses import named
+from ferroshap._loaders.witnesses import first_accepted, named
 from ferroshap._model.inputs import Inputs
 from ferroshap._model.labels import Coder, Labels, Notes
 from ferroshap._model.model import Model
@@ -80,12 +80,12 @@ class _Transform:
     then: tuple[str, ...] | None
 
     def __call__(self, table: Table, _: Notes) -> Table:
-        name, rows = type(self.transformer).__name__, table.native()
-        try:  # A step may write into what it is given.
-            result = Table.of(self.transformer.transform(rows.copy() if hasattr(rows, "copy") else rows), name)
+        name = type(self.transformer).__name__
+        try:
+            result = Table.of(first_accepted(self._transform, _forms(table)), name)
+        except FerroshapError:
+            raise
         except (KeyError, TypeError, ValueError) as error:
-            if isinstance(error, FerroshapError):
-                raise
             raise InputError(f"the Pipeline's {name} refused the rows: {error}") from error
         if len(result) != len(table):
             raise InputError(f"the Pipeline's {name} turned {len(table)} rows into {len(result)}; drop them first")
@@ -95,3 +95,14 @@ class _Transform:
         if None in order:
             raise InputError(f"the Pipeline's {name} gave other columns for these rows than it did in training")
         return result if order == list(range(result.width)) else result.columns([at or 0 for at in order])
+
+    def _transform(self, rows: Any) -> Any:
+        """On a copy, since a step may write into what it is given."""
+        return self.transformer.transform(rows.copy() if hasattr(rows, "copy") else rows)
+
+
+def _forms(table: Table) -> Iterator[Any]:
+    """The caller's own form, and then pandas, for the many steps that take no Polars or Arrow table."""
+    yield (native := table.native())
+    if native is not table.cells:
+        yield table.cells

@@ -1,3 +1,6 @@
+import gzip
+import json
+import re
 import subprocess
 import sys
 
@@ -6,11 +9,11 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
-from support import mixed_frame
+from support import mixed_frame, numeric, total
 
 import ferroshap
 from ferroshap import core
-from ferroshap.errors import FerroshapError, ModelError, StorageError
+from ferroshap.errors import FerroshapError, InputError, ModelError, StorageError
 
 LOADERS = {
     "json": core.Ensemble.from_xgboost,
@@ -39,7 +42,8 @@ def test_files_load_without_their_libraries(folder):
 import sys, pandas, ferroshap
 sys.modules.update(xgboost=None, lightgbm=None, catboost=None)
 for path in sys.argv[1:]:
-    assert ferroshap.explain(path, pandas.DataFrame({"a": [1], "shop": "shop 1", "b": 0, "tier": "gold"})).values.any()
+    row = pandas.DataFrame({"a": [1], "shop": "shop 1", "b": 0, "tier": "gold"})
+    assert ferroshap.explain(path, row.astype({"shop": "category", "tier": "category"})).values.any()
 """
     subprocess.run([sys.executable, "-c", script, *(folder / f"model.{suffix}" for suffix in LOADERS)], check=True)
 
@@ -103,3 +107,49 @@ def test_a_missing_file_and_a_pickle_are_named(tmp_path):
     (tmp_path / "model.pkl").write_bytes(b"\x80\x04N.")
     with pytest.raises(ModelError, match="Pickles are never opened"):
         ferroshap.Explainer(tmp_path / "model.pkl")
+
+
+@pytest.mark.parametrize(
+    "age",
+    [
+        lambda text: text.replace("end of trees\n", ""),
+        lambda text: re.sub(r"(?s)end of trees.*pandas_cat", "feature importances:\na=1\n\npandas_cat", text),
+    ],
+)
+def test_old_lightgbm_files(folder, tmp_path, age):
+    (tmp_path / "old.txt").write_text(age((folder / "model.txt").read_text()))
+    results = [ferroshap.explain(path, mixed_frame()[0]) for path in (tmp_path / "old.txt", folder / "model.txt")]
+    assert np.array_equal(results[0].values, results[1].values)
+
+
+def test_dumps_and_old_binary_models_are_refused_by_name(folder, tmp_path):
+    booster, path = xgboost.Booster(model_file=folder / "model.json"), tmp_path / "model"
+    for write, cause in [
+        (lambda: booster.dump_model(path), "dump of an XGBoost model"),
+        (lambda: booster.dump_model(path, dump_format="json"), "dump of an XGBoost model"),
+        (
+            lambda: path.write_text(json.dumps(lightgbm.Booster(model_file=folder / "model.txt").dump_model())),
+            "dump of a LightGBM",
+        ),
+        (lambda: path.write_bytes(b"binf" + bytes(200)), "old binary format"),
+        (lambda: path.write_bytes(b"\0\0\0?" + bytes(150) + b"\6" + bytes(7) + b"gbtree"), "old binary format"),
+        (lambda: path.write_bytes(gzip.compress((folder / "model.json").read_bytes())), "compressed"),
+    ]:
+        write()
+        with pytest.raises(ModelError, match=cause):
+            ferroshap.Explainer(path)
+
+
+def test_an_old_wrappers_file_keeps_its_marker_for_missing(tmp_path):
+    X, y = numeric(holes=-999.0)
+    model = xgboost.XGBRegressor(n_estimators=3, missing=-999.0).fit(X, y)
+    model.get_booster().set_attr(scikit_learn='{"missing": -999.0, "gamma": NaN}')
+    (tmp_path / "model.json").write_bytes(model.get_booster().save_raw("json"))
+    assert np.allclose(total(ferroshap.explain(tmp_path / "model.json", X)), model.predict(X), atol=1e-5)
+
+
+def test_the_core_refuses_an_output_in_another_order(folder):
+    explainer = core.TreeExplainer(core.Ensemble.from_lightgbm((folder / "model.txt").read_bytes()))
+    for out in (np.zeros((3, 4, 1), order="F"), np.zeros((4, 3, 1))):
+        with pytest.raises(InputError, match="out must"):
+            explainer.explain(np.ones((3, 4)), out=out)

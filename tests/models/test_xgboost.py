@@ -5,13 +5,12 @@ import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose
 from scipy import sparse
-from support import assert_exact, beside, classes, mixed_frame, numeric, total
+from support import STORES_LABELS, XGBOOST, assert_exact, assert_output, beside, classes, mixed_frame, numeric, total
 
 import ferroshap
 from ferroshap.errors import InputError, ModelError, UnsupportedError
 
 SMALL = {"n_estimators": 5, "max_depth": 3, "n_jobs": 1}
-RELEASE = tuple(map(int, xgb.__version__.split(".")[:2]))
 
 
 def margin(model):
@@ -45,7 +44,7 @@ def test_rows_on_and_beside_a_cut():
         {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8]},
         pytest.param(
             {"objective": "reg:expectileerror", "expectile_alpha": [0.1, 0.5, 0.9]},
-            marks=pytest.mark.skipif(RELEASE < (3, 4), reason="needs XGBoost 3.4"),
+            marks=pytest.mark.skipif(XGBOOST < (3, 4), reason="needs XGBoost 3.4"),
         ),
     ],
     ids=str,
@@ -75,6 +74,9 @@ def test_ranking_and_survival_objectives():
 def test_classifiers(count, strategy):
     X, y = numeric()
     model = xgb.XGBClassifier(**SMALL, multi_strategy=strategy).fit(X, classes(y**3, count))
+    if strategy == "multi_output_tree" and XGBOOST < (3, 2):  # Its vector leaves have no covers.
+        assert_output(model, margin(model), X, "tree")
+        return
     assert_exact(model, margin(model), X[:6], X[6:12])
 
 
@@ -125,6 +127,8 @@ def test_categories_are_matched_by_label(tmp_path, suffix):
     model = xgb.XGBRegressor(enable_categorical=True, **SMALL).fit(X, y)
     model.save_model(path := tmp_path / f"model.{suffix}")
     assert_exact(path, margin(model), X[:8], X[8:14])
+    if not STORES_LABELS:
+        return
     as_text = X.astype({"shop": object, "tier": object})
     assert_allclose(ferroshap.explain(model, as_text).values, ferroshap.explain(model, X).values)
     with pytest.raises(InputError, match=r"'tier'.*'platinum'"):

@@ -15,7 +15,7 @@ from ferroshap._api.explainer import explain
 from ferroshap._api.explanation import Explanation
 from ferroshap._data.table import Table
 from ferroshap._loaders.black_box import checked_prediction
-from ferroshap._methods.options import Method
+from ferroshap._methods.options import Method, Output
 from ferroshap._model.coding import Coding
 from ferroshap._types import Array
 from ferroshap.errors import InputError
@@ -82,7 +82,7 @@ def explain_sequence(
     top_features: int = 3,
     feature_names: Sequence[str] | None = None,
     method: Method = "auto",
-    output: str = "auto",
+    output: Output = "auto",
     budget: int | None = None,
     tolerance: float | None = None,
     seed: int = 0,
@@ -167,7 +167,7 @@ def explain_sequences(
     top_features: int = 3,
     feature_names: Sequence[str] | None = None,
     method: Method = "auto",
-    output: str = "auto",
+    output: Output = "auto",
     budget: int | None = None,
     tolerance: float | None = None,
     seed: int = 0,

@@ -57,6 +57,10 @@ def to_pandas(table: Any) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    for at, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):  # Polars' codes are unsigned, which older releases cannot convert.
+            signed = pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered)
+            table = table.set_column(at, field.name, table.column(at).cast(signed))
     cells = table.to_pandas(split_blocks=True, ignore_metadata=True)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and pa.types.is_integer(column.type):  # As floats they would lose digits.

@@ -1,7 +1,7 @@
 """LightGBM's Booster and scikit-learn wrappers."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,7 +34,9 @@ def load(source: Any, output: str, _: LoadMember) -> Model:
 
     def reference(head: Head, is_linked: bool) -> Reference:
         saved = _Witness(text, linked.part.coding, is_linked)
-        witness = replace(saved, model=copy.copy(source) if is_wrapper else booster)
+        # Older wrappers garble the probabilities of two classes that each have trees of their own.
+        is_wrapper_sound = is_wrapper and not (is_linked and linked.link.kind == "one_vs_rest")
+        witness = replace(saved, model=copy.copy(source) if is_wrapper_sound else booster)
         head = head.scaled(rounds) if is_forest and not is_linked else head
         return Reference(witness, head, lambda: booster.model_to_string() != text, saved)
 
@@ -80,6 +82,10 @@ class _Coding(Coding):
             return table.cells.astype(np.float32)
         matrix = super().__call__(table, notes)
         return matrix.astype(np.float32) if self.rounds_objects else matrix
+
+    @property
+    def label_columns(self) -> Iterable[int]:
+        return self.categorical
 
     def coders_for(self, table: Table) -> Mapping[int, Coder]:
         """An array holds codes."""

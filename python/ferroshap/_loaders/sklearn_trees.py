@@ -223,7 +223,8 @@ def _inputs(source: Any) -> Inputs:
 
 
 def _coding(source: Any, inputs: Inputs) -> Coding:
-    return StrictCoding(coders=inputs.labels, is_single=True, allows_missing=get_tags(source).input_tags.allow_nan)
+    allows_missing = get_tags(source).input_tags.allow_nan
+    return StrictCoding(coders=inputs.labels, is_single=True, casts_together=True, allows_missing=allows_missing)
 
 
 def _snapshot(source: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,8 @@ class Coding:
     coders: Mapping[int, Coder] = field(default_factory=dict)
     #: Whether the library rounds whole numbers straight to float32.
     is_single: bool = False
+    #: Whether it first gives all of a frame's columns one dtype, which is float64 if any holds fractions.
+    casts_together: bool = False
 
     def __call__(self, table: Table, notes: Notes) -> Any:
         """A float array or a CSR matrix, with NaN for missing cells, copied only if it must be."""
@@ -35,6 +37,10 @@ class Coding:
         return self._column_by_column(table, coders, notes) if matrix is None else matrix
 
     def coders_for(self, table: Table) -> Mapping[int, Coder]:
+        return self.coders
+
+    @property
+    def label_columns(self) -> Iterable[int]:
         return self.coders
 
     def _at_once(self, table: Table) -> Any:
@@ -64,11 +70,16 @@ class Coding:
         return None if self._may_round_twice(matrix) else matrix
 
     def _column_by_column(self, table: Table, coders: Mapping[int, Coder], notes: Notes) -> Array:
-        matrix = np.empty(table.shape, order="F")
+        matrix, whole = np.empty(table.shape, order="F"), {}
         for at in range(table.width):
             cells = coders[at].codes(table, at, notes) if at in coders else table.numbers(at)
-            is_whole = cells.dtype.kind in "iu" and at not in coders
-            matrix[:, at] = cells.astype(np.float32) if is_whole and self.is_single else cells
+            matrix[:, at] = cells
+            if at not in coders and cells.dtype.kind != "f":
+                whole[at] = cells
+        has_fractions = len(whole) + len(coders) < table.width
+        if self.is_single and table.kind == "frame" and not (self.casts_together and has_fractions):
+            for at, cells in whole.items():
+                matrix[:, at] = cells.astype(np.float32)
         return matrix
 
     def _may_round_twice(self, matrix: Array) -> bool:

@@ -104,7 +104,7 @@ def _telling_rows(parts: tuple[Part, ...], matrices: list[Any]) -> Array:
         if (is_missing := np.isnan(matrix)).any():
             gaps = is_missing[:, is_missing.any(axis=0)]
             chosen += [*gaps.argmax(axis=0), *(count - 1 - gaps[::-1].argmax(axis=0))]
-        by_label += [np.unique(matrix[:SEARCHED_ROWS, at], return_index=True)[1] for at in part.coding.coders]
+        by_label += [np.unique(matrix[:SEARCHED_ROWS, at], return_index=True)[1] for at in part.coding.label_columns]
     for rows in sorted(by_label, key=len):
         chosen += rows[:MOST_ROWS].tolist()
     return np.sort(list(dict.fromkeys(chosen))[:MOST_ROWS])

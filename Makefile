@@ -11,13 +11,14 @@ demo: $(VENV)/built
 test: test-python
 	cargo test -p ferroshap-core
 
-test-python: $(VENV)/built $(VENV)/group-test
+test-python: $(VENV)/built $(VENV)/group-test $(VENV)/group-steps
 	$(BIN)/pytest
 
 lint: $(VENV)/built $(VENV)/group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml ferroshap.core
 	cargo fmt --all --check
 	cargo fmt --manifest-path rust/fuzz/Cargo.toml --check

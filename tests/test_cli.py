@@ -259,3 +259,25 @@ def test_a_note_on_an_early_batch_is_printed_and_saved(run, tmp_path, capsys):
     run("explain model.txt rows.csv -o out.parquet")
     assert "'tier' holds labels that the model never saw" in capsys.readouterr().out
     assert any("'tier'" in note for note in ferroshap.load("out.parquet").notes)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_missing_text_is_none_where_training_had_none(run, name):
+    X = pd.DataFrame({"kind": ["a", "b", None] * 10}, dtype=object)
+    save_for_mlflow(make_pipeline(OneHotEncoder(), RandomForestRegressor(5, random_state=0)).fit(X, [1, 2, 9] * 10))
+    X.to_csv(name) if name.endswith("csv") else X.to_parquet(name)
+    run(f"explain model {name} -o out.parquet")
+    assert_allclose(total(ferroshap.load("out.parquet")), [1, 2, 9] * 10)
+
+
+@pytest.mark.parametrize("library", ["catboost", "lightgbm"])
+def test_padding_and_decomposed_accents_do_not_change_a_label(run, tmp_path, library):
+    X, y = pd.DataFrame({"city": pd.Categorical(["Z\u00fcrich", "Oslo", " Rome"] * 40)}), [1, 5, 9] * 40
+    if library == "catboost":
+        model = CatBoostRegressor(5, cat_features=["city"], verbose=0, allow_writing_files=False).fit(X, y)
+    else:
+        model = LGBMRegressor(n_estimators=5, verbose=-1).fit(X, y).booster_
+    model.save_model("model")
+    (tmp_path / "rows.csv").write_text("city\nZu\u0308rich\n Oslo \n Rome\n", "utf-8")
+    run("explain model rows.csv -o out.parquet")
+    assert_allclose(total(ferroshap.load("out.parquet")), model.predict(X[:3]), atol=1e-6)

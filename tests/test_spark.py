@@ -128,3 +128,10 @@ def test_loss_and_offset_come_from_columns(spark, boosted, form):
     assert_allclose(found[[*X, "base_value"]].sum(axis=1), -np.log(chance), atol=1e-5)
     with pytest.raises(InputError, match="y names 'bought'"):
         ferroshap.spark.explain(explainer, frame, y="bought")
+
+
+def test_null_text_is_none_where_training_had_none(spark):
+    X = pd.DataFrame({"kind": ["a", "b", None] * 10}, dtype=object)
+    model = make_pipeline(OneHotEncoder(), RandomForestRegressor(5, random_state=0)).fit(X, [1, 2, 9] * 10)
+    frame = spark.createDataFrame([("a",), ("b",), (None,)], "kind string")
+    assert_allclose(ferroshap.spark.explain(ferroshap.Explainer(model), frame).toPandas().sum(axis=1), [1, 2, 9])

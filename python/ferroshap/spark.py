@@ -103,12 +103,13 @@ def explain(
     empty = _explain(explainer, _no_rows([source.schema[name] for name in read]), names, keywords)
     players = empty.feature_names if explainer.feature_names is not None or empty.groups else names
     schema = _schema([frame.schema[name] for name in keep], players, len(empty.output_names), prefix)
+    with_none = [read[at] for at in _columns_that_know_none(explainer, names)]
     pickled = cloudpickle.dumps(explainer)
 
     def explain_partition(batches: Iterator[Any]) -> Iterator[Any]:
         local = pickle.loads(pickled).with_n_jobs(TaskContext.get().cpus())
         for table in _gathered(batches):
-            result = _explain(local, _rows(table.select(read)), names, keywords).with_all_axes()
+            result = _explain(local, _rows(table.select(read), with_none), names, keywords).with_all_axes()
             found = [*np.moveaxis(result.values, 1, 0), result.base_values]
             arrays = [table[name] for name in kept] + [_numbers_column(cells) for cells in found]
             yield from pa.table(arrays, schema.names).to_batches()
@@ -205,10 +206,18 @@ def _no_rows(fields: list[Any]) -> Any:
     return pd.DataFrame(columns=list(dtypes)).astype(dtypes)
 
 
-def _rows(table: Any) -> Any:
+def _columns_that_know_none(explainer: Explainer, names: list[str]) -> list[int]:
+    """Where training had None as a label, as it has after `toPandas` under pandas 2, a null stands for that."""
+    missing = explainer.parse_labels(pd.DataFrame(np.nan, [0], names)).iloc[0]
+    return [at for at, cell in enumerate(missing) if cell is None]
+
+
+def _rows(table: Any, with_none: list[str]) -> Any:
     rows = table.to_pandas(split_blocks=True)
     for name, dtype in rows.dtypes.items():
-        if isinstance(dtype, pd.DatetimeTZDtype):  # `toPandas` gives the session's local time.
+        if name in with_none:
+            rows[name] = pd.Series(table[name].to_pylist(), dtype=object)
+        elif isinstance(dtype, pd.DatetimeTZDtype):  # `toPandas` gives the session's local time.
             rows[name] = rows[name].dt.tz_localize(None)
         elif pd.api.types.is_object_dtype(dtype):  # pandas 2 shows null text as None, which imputers pass over.
             rows[name] = rows[name].to_numpy(na_value=np.nan)

@@ -17,6 +17,7 @@ from ferroshap._data.table import Table, find_columns, is_one_row
 from ferroshap._methods import Call
 from ferroshap._methods.options import Method, Options, Output
 from ferroshap._methods.progress import Progress
+from ferroshap._model.labels import is_missing
 from ferroshap._model.loss import read_offsets, read_targets
 from ferroshap.errors import InputError
 
@@ -350,7 +351,8 @@ class Explainer:
         Returns
         -------
         pandas.DataFrame
-            A copy in which each of those cells is text, a number or a flag as in training, and NaN if it is missing.
+            A copy in which each of those cells is text, a number or a flag as in training. A missing one is
+            NaN, or None if training had that as a label.
 
         Examples
         --------
@@ -368,8 +370,9 @@ class Explainer:
             if column < len(positions) and (at := positions[column]) is not None:
                 codes, cells = table.distinct(at)
                 labels = [coder.parse(cell) if isinstance(cell, str) else cell for cell in cells]
-                labels = [np.nan if label is None else label for label in labels]
-                parsed.isetitem(at, _as_column(pd.Series(labels, dtype=object)).array.take(codes))
+                labels = [coder.missing if is_missing(label) else label for label in labels]
+                column_labels = _as_column(pd.Series(labels, dtype=object))
+                parsed.isetitem(at, column_labels.take(codes).set_axis(frame.index))
         return parsed
 
     def _changed(self, **changes: Any) -> "Explainer":
@@ -438,7 +441,9 @@ def _column_or_cells(table: Table, given: Any, what: str) -> Any:
 
 
 def _as_column(labels: Any) -> Any:
-    """In the dtype that pandas would give these cells, unless that would cost whole numbers their digits."""
+    """In the dtype that pandas would give these cells, unless that would lose None or a whole number's digits."""
+    if any(label is None for label in labels):
+        return labels
     inferred = labels.infer_objects()
     return inferred if inferred.dropna().tolist() == labels.dropna().tolist() else labels
 

@@ -14,7 +14,7 @@ from ferroshap._loaders.loader import LoadMember, Opaque
 from ferroshap._loaders.witnesses import first_accepted
 from ferroshap._model.coding import Coding
 from ferroshap._model.head import Head
-from ferroshap._model.labels import Coder, Notes, is_inexact, label_text, tell_unseen, tidied, typed
+from ferroshap._model.labels import Coder, Notes, as_shown, is_inexact, label_text, tell_unseen, tidied, typed
 from ferroshap._model.model import Model
 from ferroshap._model.parts import Part, Trees
 from ferroshap._model.reference import Reference
@@ -90,6 +90,8 @@ class _Hashes(Coder):
 
     def parse(self, text: str) -> Any:
         """The text itself, unless training had the whole number or the flag that it spells."""
+        if self._has_seen([text, as_shown(text)]) == [False, True]:
+            return as_shown(text)
         label = typed(text)
         if not (isinstance(label, bool) or (text.endswith(".0") and isinstance(label, float) and _is_whole(label))):
             return text

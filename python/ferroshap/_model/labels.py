@@ -28,6 +28,11 @@ MISSING_WORDS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 class Coder(ABC):
     """Reads one column of labels."""
 
+    @property
+    def missing(self) -> float | None:
+        """What a file's or a database's missing cell stands for."""
+        return math.nan
+
     @abstractmethod
     def codes(self, table: Table, at: int, notes: Notes) -> Array: ...
 
@@ -46,6 +51,10 @@ class Labels(Coder):
 
     known: tuple[Any, ...]
     refuses_unseen: bool = False
+
+    @property
+    def missing(self) -> float | None:
+        return None if None in self.known else math.nan
 
     @cached_property
     def _by_label(self) -> dict[Any, float]:
@@ -96,8 +105,9 @@ class Labels(Coder):
         return unseen
 
     def parse(self, text: str) -> Any:
-        if text in self._by_text:
-            return self._by_text[text]
+        for spelling in (text, as_shown(text)):
+            if spelling in self._by_text:
+                return self._by_text[spelling]
         label = typed(text)
         if not self._are_text:
             return label
@@ -149,6 +159,11 @@ def label_text(label: Any) -> str:
 
 def loosely(label: Any) -> str:
     return tidied(str(label)).casefold().replace(" ", "")
+
+
+def as_shown(text: str) -> str:
+    """Without the differences that nobody sees in a file: padding, and how accents are stored."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def tidied(text: str) -> str:

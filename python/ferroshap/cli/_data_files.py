@@ -24,7 +24,7 @@ TEXT_ADVICE = "save it as CSV UTF-8, and if it is compressed, end its name in .g
 class DataFile:
     """A file whose rows can be gone through several times, with one batch in memory.
 
-    `parse_labels` is applied to a CSV's frames, whose label columns hold text.
+    `parse_labels` is applied to the columns that hold text.
     """
 
     def __init__(self, path: Path, wanted: Wanted, decimal: str | None, parse_labels: Callable[[Any], Any]) -> None:
@@ -76,9 +76,10 @@ class DataFile:
         for name, dtype in frame.dtypes.items():
             if pd.api.types.is_object_dtype(dtype):
                 frame[name] = frame[name].to_numpy(na_value=np.nan)
-        if isinstance(self._source, CsvFile):
-            parsed = self._parse_labels(frame[self.features])
-            frame = pd.concat([parsed, frame.drop(columns=self.features)], axis=1)
+        parsed = self._parse_labels(frame[self.features])
+        for name in self.features:
+            if table[name].type in (pa.string(), pa.large_string()):
+                frame[name] = parsed[name]
         return frame.set_axis(index)
 
 

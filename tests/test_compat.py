@@ -370,6 +370,7 @@ REFUSALS = {
     "link='logit' is not": lambda: trees(link=shap.links.logit),
     "linearize_link": lambda: trees(linearize_link=True),
     "LinearRegression is not a sum of trees": lambda: compat.TreeExplainer(LinearRegression().fit(X, Y)),
+    "several targets": lambda: compat.TreeExplainer(tree.DecisionTreeClassifier().fit(X, CELLS[:, :2] > 0)),
     "not fitted": lambda: compat.TreeExplainer(xgboost.XGBRegressor()),
     "link='logit'": lambda: kernel(link="logit"),
     "keep_index": lambda: kernel(keep_index=True),

@@ -71,6 +71,7 @@ class TreeExplainer:
         _refuse_unknown(others)
         _refuse_approximate(approximate)
         _refuse_link(link, "pass model_output='raw' for a boosted model's log-odds")
+        _refuse_several_targets(model)
         _check_game(data is not None, model_output, feature_perturbation)
         self.model_output = model_output
         self.feature_perturbation = "tree_path_dependent" if data is None else "interventional"
@@ -525,6 +526,12 @@ def _width_of(model: Any) -> int:
         if hasattr(model, name):
             return getattr(model, name)()
     return getattr(model, "n_features_in_", 0) or len(getattr(model, "feature_names_", None) or ())
+
+
+def _refuse_several_targets(model: Any) -> None:
+    """shap lays out every class of every target, where ferroshap keeps one class of a binary target."""
+    if any(np.ndim(labels) for labels in getattr(model, "classes_", ())):
+        raise UnsupportedError("a classifier of several targets is not supported here; use ferroshap.Explainer")
 
 
 def _best_iteration(model: Any) -> int | None:

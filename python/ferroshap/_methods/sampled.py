@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ferroshap import core
-from ferroshap._data.masker import Masker
 from ferroshap._data.table import ArrayTable, Table
+from ferroshap._data.table_masker import TableMasker
 from ferroshap._methods.estimators import Estimate, Estimating, Game, Plan, Requests, drive
 from ferroshap._methods.memory import result_array
 from ferroshap._methods.method import Attribution, Call, Method, Problem
@@ -47,7 +47,7 @@ class SampledMethod(Method):
             return Attribution(np.zeros(self.shape(0, call.pairs_of, outputs)), np.zeros((0, outputs)))
         # A black box may have changed since the last call, so the background's margins are never kept.
         first = self._to_mix(table.rows(slice(0, 1)), call.notes) if len(table) else self._pool.rows(slice(0, 0))
-        masker = Masker(first, self._pool, self._player_of)
+        masker = TableMasker(first, self._pool, self._player_of)
         empty = self._margins(masker.rows(len(first) + np.arange(len(self._pool))), call)
         outputs = model.head.outputs if model.head.layers else empty.shape[1]
         shape = self.shape(len(table), call.pairs_of, outputs)
@@ -67,7 +67,7 @@ class SampledMethod(Method):
     ) -> Iterator[tuple[int, Estimate]]:
         """Each row's estimate as it is finished. `empty` is the background's margins, and `base` is filled in."""
         assert self.problem.background and self._pool
-        masker = Masker(self._to_mix(table, call.notes), self._pool, self._player_of)
+        masker = TableMasker(self._to_mix(table, call.notes), self._pool, self._player_of)
         weights, players = self.problem.background.weights, self.problem.players
         every_row = np.arange(len(table))
         full = self._outputs(self._margins(masker.rows(every_row), call, empty), call, every_row)

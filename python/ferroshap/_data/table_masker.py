@@ -22,7 +22,7 @@ class _Block:
     dtype: Any
 
 
-class Masker:
+class TableMasker:
     """Holds a pool of some rows to explain, followed by the background."""
 
     def __init__(self, rows: Table, background: Table, player_of: Array) -> None:

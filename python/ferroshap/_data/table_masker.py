@@ -25,7 +25,8 @@ class _Block:
 class TableMasker:
     """Holds a pool of some rows to explain, followed by the background."""
 
-    def __init__(self, rows: Table, background: Table, player_of: Array) -> None:
+    def __init__(self, rows: Table, background: Table, player_of: Array, players: int) -> None:
+        self._players = players
         self._form, self._count, self._player_of = rows, len(rows), player_of
         self._pool = pooled(rows, background)
         dtypes = list(self._pool.cells.dtypes) if rows.kind == "frame" else [self._pool.cells.dtype] * rows.width
@@ -34,7 +35,7 @@ class TableMasker:
             is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
             groups.setdefault(dtype.str if is_plain else None, []).append(at)
         self._blocks = [self._block(np.array(columns), dtype and np.dtype(dtype)) for dtype, columns in groups.items()]
-        self._codes, self.keys = self._fingerprints()
+        self._codes, self._keys = self._fingerprints()
 
     def _block(self, columns: Array, dtype: Any) -> _Block:
         if dtype is None:
@@ -56,10 +57,12 @@ class TableMasker:
                 codes[:, at], keys[:, at] = _label_fingerprints(self._pool.column(at), self._count)
         return codes, keys
 
-    def differs(self, row: int, players: int) -> Flags:
-        """By background row and player: whether any of the player's cells differ from the row's."""
+    def key(self, row: int) -> list[int]:
+        return self._keys[row].tolist()
+
+    def differs(self, row: int) -> Flags:
         unequal = self._codes[self._count :] != self._codes[row]
-        differs = np.zeros((len(unequal), players), bool)
+        differs = np.zeros((len(unequal), self._players), bool)
         backgrounds, columns = np.nonzero(unequal)
         differs[backgrounds, self._player_of[columns]] = True
         return differs

@@ -11,6 +11,7 @@ from ferroshap._methods import ownership
 from ferroshap._methods.method import Attribution, Call, Method, Problem
 from ferroshap._methods.options import Options
 from ferroshap._methods.sampled import SampledMethod
+from ferroshap._methods.sparse import SparseMethod
 from ferroshap._methods.sums import SumMethod
 from ferroshap._methods.terms import obstacle_to_terms
 from ferroshap._methods.trial import try_step
@@ -31,6 +32,8 @@ CANDIDATES: dict[str, list[type[Method]]] = {
     "walks": [WalkMethod],
     "exact": [CoalitionMethod, SampledMethod],
 }
+#: Trying a step fills sparse rows in, and takes memory in the square of their width.
+MOST_TRIED_COLUMNS = 1 << 12
 #: What makes a model with a known structure a black box, and the way around it.
 REMEDIES = {
     "the model's leaves are linear": "With constant leaves, the values would come far faster.",
@@ -63,20 +66,25 @@ class Solver:
     def method_for(self, call: Call, background: Background | None) -> Method:
         """The notes are told of steps that were tried, and of whatever makes the model a black box."""
         found, latest = self._declared, self._latest
-        if found.culprit and found.culprit.is_unknown and background:
+        is_too_wide = call.table.kind == "sparse" and call.table.width > MOST_TRIED_COLUMNS
+        if found.culprit and found.culprit.is_unknown and background and not is_too_wide:
             trial = partial(_try, call.table, background.table)
             found = ownership.trace(self._problem.model, self._problem.player_of_column, trial)
         if latest is None or latest.problem.background is not background or not _are_same(latest, found):
-            latest = self._latest = self._build(replace(self._problem, background=background, owners=found.owners))
+            problem = replace(self._problem, background=background, owners=found.owners)
+            latest = self._latest = self._build(problem, call.table)
         if found.culprit or found.tried:
             call.notes[_step_note(found)] = None
-        return latest
+        return latest.for_rows(call.table) if isinstance(latest, SparseMethod) else latest
 
-    def _build(self, problem: Problem) -> Method:
+    def _build(self, problem: Problem, table: Table) -> Method:
         check_name(problem)
         name = problem.options.method
         kinds = CANDIDATES.get(name, [SampledMethod])
-        method = next(kind for kind in kinds if kind.obstacle(problem) is None)(problem, self._reader)
+        kind = next(kind for kind in kinds if kind.obstacle(problem) is None)
+        if kind is SampledMethod and SparseMethod.suits(problem, table):
+            kind = SparseMethod
+        method = kind(problem, self._reader)
         if name == "auto" and (obstacle := obstacle_to_terms(problem, problem.background is not None)) in REMEDIES:
             method.notes[f"The model was explained as a black box, because {obstacle}. {REMEDIES[obstacle]}"] = None
         return method

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ferroshap import core
+from ferroshap._data.masker import Masker
 from ferroshap._data.table import ArrayTable, Table
 from ferroshap._data.table_masker import TableMasker
 from ferroshap._methods.estimators import Estimate, Estimating, Game, Plan, Requests, drive
@@ -21,7 +22,35 @@ LEAST_BATCH_ROWS, MOST_BATCH_ROWS = 1 << 8, 1 << 15
 POOL_CELLS = 1 << 18
 
 
-class SampledMethod(Method):
+class PredictingMethod(Method):
+    """Asks the model for the outputs of mixed rows, so it fits any model."""
+
+    @staticmethod
+    def obstacle(problem: Problem) -> str | None:
+        return None
+
+    def _matrices(self, mixed: Table, notes: Notes) -> list[Any]:
+        return self.encode(mixed, notes)
+
+    def _margins(self, mixed: Table, call: Call, earlier: Floats | None = None) -> Floats:
+        model = self.problem.model
+        if model.function is None:
+            return model.margins(self._matrices(mixed, call.notes), self.problem.options.threads)
+        margins = model.function.predict(mixed)
+        count = margins.shape[1]
+        if earlier is not None and count != earlier.shape[1]:
+            raise ModelError(f"the model returned {earlier.shape[1]} outputs for some rows and {count} for others")
+        if count != model.head.margins and (model.head.layers or call.offsets is not None):
+            raise ModelError(f"a loss or an offset needs a black box with one output, but this one has {count}")
+        return margins
+
+    def _outputs(self, margins: Floats, call: Call, rows: Array) -> Floats:
+        """`rows` names the explained row that each row of margins belongs to."""
+        margins = margins if call.offsets is None else margins + call.offsets[rows]
+        return self.problem.model.head(margins, None if call.targets is None else call.targets[rows])
+
+
+class SampledMethod(PredictingMethod):
     """Where each encoded column has one player, rows are mixed after encoding, and never go back to a library."""
 
     def __init__(self, problem: Problem, reader: Reader) -> None:
@@ -35,10 +64,6 @@ class SampledMethod(Method):
         if self._plan.note:
             self.notes[self._plan.note] = None
 
-    @staticmethod
-    def obstacle(problem: Problem) -> str | None:
-        return None
-
     def explain(self, call: Call) -> Attribution:
         plan = self._plan if call.pairs_of is None else self._plan.for_pairs(call.pairs_of)
         table, model = call.table, self.problem.model
@@ -47,7 +72,7 @@ class SampledMethod(Method):
             return Attribution(np.zeros(self.shape(0, call.pairs_of, outputs)), np.zeros((0, outputs)))
         # A black box may have changed since the last call, so the background's margins are never kept.
         first = self._to_mix(table.rows(slice(0, 1)), call.notes) if len(table) else self._pool.rows(slice(0, 0))
-        masker = TableMasker(first, self._pool, self._player_of)
+        masker = TableMasker(first, self._pool, self._player_of, self.problem.players)
         empty = self._margins(masker.rows(len(first) + np.arange(len(self._pool))), call)
         outputs = model.head.outputs if model.head.layers else empty.shape[1]
         shape = self.shape(len(table), call.pairs_of, outputs)
@@ -67,16 +92,15 @@ class SampledMethod(Method):
     ) -> Iterator[tuple[int, Estimate]]:
         """Each row's estimate as it is finished. `empty` is the background's margins, and `base` is filled in."""
         assert self.problem.background and self._pool
-        masker = TableMasker(self._to_mix(table, call.notes), self._pool, self._player_of)
-        weights, players = self.problem.background.weights, self.problem.players
+        masker = TableMasker(self._to_mix(table, call.notes), self._pool, self._player_of, self.problem.players)
+        weights, seed = self.problem.background.weights, self.problem.options.seed
         every_row = np.arange(len(table))
         full = self._outputs(self._margins(masker.rows(every_row), call, empty), call, every_row)
 
         def start(row: int) -> Estimating:
-            sampler = core.Sampler([self.problem.options.seed, *masker.keys[row].tolist()])
             starts = self._outputs(empty, call, np.full(len(empty), row))
             base[row] = weights @ starts
-            return plan.estimate(Game(full[row], starts, weights, masker.differs(row, players), sampler))
+            return plan.estimate(game_of(masker, row, full[row], starts, seed, weights))
 
         def predict(requests: Requests) -> Floats:
             margins = self._margins(masker.mix(requests), call, empty)
@@ -94,24 +118,16 @@ class SampledMethod(Method):
         pairs = zip(self.problem.model.parts, self.encode(table, notes), strict=True)
         return ArrayTable(np.hstack([_dense(matrix, part.engine.absent) for part, matrix in pairs]))
 
-    def _margins(self, mixed: Table, call: Call, earlier: Floats | None = None) -> Floats:
-        model, owners = self.problem.model, self.problem.owners
-        if model.function is None:
-            ends = np.cumsum([len(own) for own in owners or ()])[:-1]
-            matrices = self.encode(mixed, call.notes) if owners is None else np.hsplit(mixed.cells, ends)
-            return model.margins(matrices, self.problem.options.threads)
-        margins = model.function.predict(mixed)
-        count = margins.shape[1]
-        if earlier is not None and count != earlier.shape[1]:
-            raise ModelError(f"the model returned {earlier.shape[1]} outputs for some rows and {count} for others")
-        if count != model.head.margins and (model.head.layers or call.offsets is not None):
-            raise ModelError(f"a loss or an offset needs a black box with one output, but this one has {count}")
-        return margins
+    def _matrices(self, mixed: Table, notes: Notes) -> list[Any]:
+        if self.problem.owners is None:
+            return self.encode(mixed, notes)
+        return np.hsplit(mixed.cells, np.cumsum([len(own) for own in self.problem.owners])[:-1])
 
-    def _outputs(self, margins: Floats, call: Call, rows: Array) -> Floats:
-        """`rows` names the explained row that each row of margins belongs to."""
-        margins = margins if call.offsets is None else margins + call.offsets[rows]
-        return self.problem.model.head(margins, None if call.targets is None else call.targets[rows])
+
+def game_of(masker: Masker, row: int, full: Floats, empty: Floats, seed: int, weights: Floats | None = None) -> Game:
+    """The game of one of a masker's inputs, given the outputs for it and for the background."""
+    sampler = core.Sampler([seed, *masker.key(row)])
+    return Game(full, empty, np.ones(1) if weights is None else weights, masker.differs(row), sampler)
 
 
 def _for_rows(call: Call, rows: slice) -> Call:

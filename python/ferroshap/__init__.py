@@ -7,6 +7,7 @@ from ferroshap import core
 from ferroshap._api.explainer import Explainer, explain
 from ferroshap._api.explanation import Explanation, load, save_batches
 from ferroshap._api.games import shapley
+from ferroshap._api.media import explain_image, explain_text
 from ferroshap._api.sequences import average_event, explain_sequence, explain_sequences
 from ferroshap._data.background import summarize
 from ferroshap._methods.options import Method, Output
@@ -22,8 +23,10 @@ __all__ = [
     "average_event",
     "core",
     "explain",
+    "explain_image",
     "explain_sequence",
     "explain_sequences",
+    "explain_text",
     "load",
     "save_batches",
     "shapley",

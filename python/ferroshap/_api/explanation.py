@@ -40,6 +40,10 @@ class Explanation(Record):
         What the feature and output axes hold.
     data : table or None
         The caller's rows, not a copy.
+    spans, segments : ndarray
+        Where each feature lies in the text of `explain_text`, or in the image of `explain_image`.
+    medium : str or None
+        "text" or "image", if the result holds one.
     units : str
         What the values are measured in, such as "log-odds" or "probability".
     method, output, background_size, budget, seed, notes
@@ -241,6 +245,8 @@ class Explanation(Record):
         return printing.as_text(self)
 
     def _repr_html_(self) -> str:
+        if self.medium == "text" and len(self.row_positions) == 1 and 0 not in self.shape:
+            return self.plot.text(html=True) + printing.as_html(self)
         return printing.as_html(self)
 
 

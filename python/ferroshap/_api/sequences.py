@@ -13,7 +13,9 @@ import numpy as np
 
 from ferroshap._api.explainer import explain
 from ferroshap._api.explanation import Explanation
-from ferroshap._data.table import Table
+from ferroshap._data.table import Table, is_a
+from ferroshap._data.tensors import TensorForm, is_tensor
+from ferroshap._loaders import torch
 from ferroshap._loaders.black_box import checked_prediction
 from ferroshap._methods.options import Method, Output
 from ferroshap._model.coding import Coding
@@ -94,7 +96,7 @@ def explain_sequence(
     Parameters
     ----------
     model : callable
-        Takes an array shaped (batch, time, features). An object with `predict` will do too.
+        Takes an array shaped (batch, time, features). A PyTorch module or an object with `predict` will do too.
     sequence : table
         Shaped (time, features), with the oldest event first.
     baseline : table or row
@@ -252,6 +254,17 @@ def _unbatched(sequence: Any) -> Any:
     return sequence[0] if getattr(sequence, "ndim", None) == 3 and len(sequence) == 1 else sequence
 
 
+def _function_of(model: Any, sequence: Any) -> Callable[[Array], Any]:
+    """The model as a function of arrays. It gets tensors if the sequence is one."""
+    if is_a(model, "torch.nn", "Module"):
+        return torch.Forward(model)
+    function = model if callable(model) else model.predict
+    if not is_tensor(sequence):
+        return function
+    form = TensorForm.of(sequence)
+    return lambda batch: function(form(batch))
+
+
 def _as_array(table: Table) -> Array:
     """Floats, if only a mix of numbers and flags would make it an array of objects."""
     cells = np.asarray(table.cells)
@@ -307,7 +320,7 @@ class _SequenceGame:
             raise InputError(f"the {table.width} features each need a name of their own")
         cells = _as_array(table)
         return cls(
-            model if callable(model) else model.predict,
+            _function_of(model, sequence),
             cells,
             np.broadcast_to(_as_array(other), cells.shape),
             features,

@@ -39,6 +39,11 @@ class Background:
 
     @classmethod
     def drawn_from(cls, table: Table, size: int, seed: int) -> Self:
+        if len(table) == 1 and all(isinstance(cell, str) for cell in table.listed()[0]):
+            raise InputError(
+                "X is a list of strings. If they are documents, use explain_text(model, text) for each; "
+                "if they are the labels of one row, pass background=, such as 100 training rows"
+            )
         if len(table) < LEAST_ROWS_TO_DRAW_FROM:
             raise InputError(
                 f"this method needs a background, and {len(table)} rows are too few to draw one from; "

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ferroshap._data import arrow, series
+from ferroshap._data import arrow, series, tensors
 from ferroshap._types import Array
 from ferroshap.errors import InputError, UnsupportedError, listing
 
@@ -39,6 +39,10 @@ class Table(ABC):
             return RecordTable(data)
         if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
             return SparseTable(_canonical_csr(data))
+        if tensors.is_tensor(data):
+            return TensorTable(_matrix(tensors.to_array(data), what), tensors.TensorForm.of(data))
+        if isinstance(data, str):
+            raise UnsupportedError(f"{what} is a string; pass a table, or use explain_text for a document")
         if (frame := arrow.as_frame(data)) is not None:
             return ArrowTable(frame)
         raise UnsupportedError(
@@ -163,6 +167,26 @@ class ArrayTable(Table):
 
     def plain(self) -> Any:
         return self.cells if self.cells.dtype.kind in series.NUMBER_KINDS else None
+
+
+class TensorTable(ArrayTable):
+    """A PyTorch tensor, held as an array."""
+
+    def __init__(self, cells: Any, form: tensors.TensorForm) -> None:
+        super().__init__(cells)
+        self._form = form
+
+    def rows(self, index: slice | Array) -> Table:
+        return self.like(self.cells[index])
+
+    def columns(self, index: Sequence[int] | Array) -> Table:
+        return self.like(self.cells[:, index])
+
+    def like(self, cells: Any) -> Table:
+        return TensorTable(cells, self._form)
+
+    def native(self) -> Any:
+        return self._form(self.cells)
 
 
 class SparseTable(ArrayTable):
@@ -404,7 +428,8 @@ def _matrix(data: Any, what: str) -> Array:
     if cells.dtype.kind == "U" and not isinstance(data, np.ndarray):
         cells = np.array(data, dtype=object)  # NumPy would have turned the numbers into text.
     if cells.ndim not in (1, 2):
-        raise InputError(f"{what} must be one row or a table of rows, but its shape is {cells.shape}")
+        others = "; for other inputs, use explain_image or explain_sequence" if cells.ndim > 2 else ""
+        raise InputError(f"{what} must be one row or a table of rows, but its shape is {cells.shape}{others}")
     return cells[None] if cells.ndim == 1 else cells
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from os import PathLike
 from typing import Any
 
-from ferroshap._loaders import black_box, files, mlflow
+from ferroshap._loaders import black_box, files, media, mlflow, torch
 from ferroshap._loaders.loader import Loader, Opaque, library_of
 from ferroshap._model.loss import with_loss
 from ferroshap._model.model import Model
@@ -29,7 +29,8 @@ def load(source: Any, output: str) -> Model:
         return mlflow.load(source, output, load)
     if isinstance(source, str | PathLike):
         return files.load(source, output)
-    source = _unwrapped(source)
+    source = torch.as_function(_unwrapped(source))
+    media.require_tabular(source)
     try:
         return _structure(source, output) or black_box.load(source, output)
     except Opaque as opaque:

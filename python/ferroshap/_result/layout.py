@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ferroshap._data.table import Table
+from ferroshap._result import sources
 from ferroshap._result.columns import PRINTED, ColumnType, stored
 from ferroshap._result.record import Record
 from ferroshap._types import Floats
@@ -105,6 +106,11 @@ def to_arrow(record: Record) -> tuple[Any, Layout]:
         table = Table.of(full.data)
         facts["data"] = table.kind
         cells |= _data_columns(table, full.feature_names)
+    facts["medium"] = full.medium
+    if full.medium and full.sources:
+        for name, parts in sources.to_columns(full.sources).items():
+            column = pa.array(parts, pa.large_string() if isinstance(parts[0], str) else pa.large_binary())
+            cells[name] = column, ColumnType(column.type)
     for name, (column, kind) in cells.items():
         columns[name], types[name] = column, kind
     return pa.table(columns), Layout(facts, types, ((record.method, record.budget),), tuple(record.notes))

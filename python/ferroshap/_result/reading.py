@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ferroshap._result import sources
 from ferroshap._result.columns import NULLABLE, restored
 from ferroshap._result.layout import FORMAT_VERSION, KEY, SHARED_FIELDS
 from ferroshap._result.record import AXES, Record
@@ -87,6 +88,8 @@ def _from_arrow(table: Any, facts: dict[str, Any]) -> Record:
         **fields,
     )
     full.data = _data(table, facts, full.index)
+    if medium := facts.get("medium"):
+        full.sources = sources.from_columns(medium, table)
     # Version 1 could hold several results of one row each, and still name no row axis.
     dropped = set(AXES) - set(facts["axes"]) - ({"row"} if len(table) > 1 else set())
     return full.without_axes(dropped)

@@ -2,17 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ferroshap._data.table import Table
+from ferroshap._data.tensors import is_tensor, to_array
 from ferroshap._result import keys
+from ferroshap._result.sources import Picture, Source, Text, kind_of
 from ferroshap._types import Array, Floats
 from ferroshap.errors import InputError
 
 AXES = ("row", "feature", "partner", "output")
 EVERYTHING = slice(None)
+_Kind = TypeVar("_Kind", Text, Picture)
+
+
+class _NoSourceError(InputError, AttributeError):
+    """Tools that list the attributes of a result pass over those that raise this."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -47,6 +54,33 @@ class Record:
     groups: dict[str, list[str]] | None = None
     #: For a sequence: the event and the feature that each player covers.
     cells: list[tuple[str, str]] | None = None
+    #: The text or the image of each row. They are a part of `data`, and count for nothing once that is dropped.
+    sources: list[Source] | None = None
+
+    @property
+    def medium(self) -> str | None:
+        """Either "text" or "image", if the result holds one."""
+        return kind_of(self.sources[0]) if self.sources and self.data is not None else None
+
+    @property
+    def spans(self) -> Array:
+        """For a text: where each feature starts and stops in it, shaped (features, 2)."""
+        return self.source(Text).spans
+
+    @property
+    def segments(self) -> Array:
+        """For an image: the position of each pixel's feature, or -1 if that was not selected."""
+        return self.source(Picture).segments
+
+    def source(self, kind: type[_Kind]) -> _Kind:
+        """The one row's text or image."""
+        medium = "text" if kind is Text else "image"
+        if self.medium != medium or not self.sources:
+            raise _NoSourceError(f"this needs a result of explain_{medium} that still has its data")
+        first, *others = self.sources
+        if others or not isinstance(first, kind):
+            raise _NoSourceError(f"this result has a {medium} for each of its rows; select one, such as result[0]")
+        return first
 
     @property
     def standard_errors(self) -> Floats:
@@ -188,7 +222,8 @@ class Record:
         if self.data is None or {"row", "feature"} <= set(self.axes) or np.ndim(self.data) == 2:
             return self.data
         if not keys.is_series(self.data):
-            return np.reshape(self.data, (-1, len(self.feature_names)))
+            cells = to_array(self.data) if is_tensor(self.data) else self.data
+            return np.reshape(cells, (-1, len(self.feature_names)))
         return Table.of(self.data).cells if "feature" in self.axes else self.data.to_frame()
 
     def _positions(self, axis: str, key: Any) -> slice | Array:
@@ -213,6 +248,7 @@ class Record:
             data=None if self.data is None else Table.of(self.data).rows(rows).native(),
             row_labels=None if self.row_labels is None else self.row_labels[rows],
             positions=positions,
+            sources=self.sources and [self.sources[at] for at in np.arange(len(self))[rows]],
         )
 
     def _take_names(self, axis: str, chosen: slice | Array) -> Self:
@@ -231,6 +267,7 @@ class Record:
         if axis == "feature":
             changes["data"] = None if self.data is None else Table.of(self.data).columns(kept).native()
             changes["cells"] = self.cells and [self.cells[at] for at in kept]
+            changes["sources"] = self.sources and [source.with_features(kept) for source in self.sources]
         return replace(self, **changes)
 
 

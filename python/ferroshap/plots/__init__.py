@@ -11,9 +11,11 @@ from ferroshap.plots._comparison import comparison
 from ferroshap.plots._decision import decision
 from ferroshap.plots._force import force
 from ferroshap.plots._grids import heatmap, interactions
+from ferroshap.plots._image import image
 from ferroshap.plots._scatter import scatter
 from ferroshap.plots._sequence import sequence
 from ferroshap.plots._style import size_for
+from ferroshap.plots._text import text
 from ferroshap.plots._waterfall import waterfall
 
 __all__ = [
@@ -24,10 +26,12 @@ __all__ = [
     "decision",
     "force",
     "heatmap",
+    "image",
     "interactions",
     "scatter",
     "sequence",
     "size_for",
+    "text",
     "waterfall",
 ]
 
@@ -54,9 +58,11 @@ class Plots:
         self.decision = _bound(decision, result)
         self.force = _bound(force, result)
         self.heatmap = _bound(heatmap, result)
+        self.image = _bound(image, result)
         self.interactions = _bound(interactions, result)
         self.scatter = _bound(scatter, result)
         self.sequence = _bound(sequence, result)
+        self.text = _bound(text, result)
         self.waterfall = _bound(waterfall, result)
 
 

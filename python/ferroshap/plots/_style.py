@@ -127,12 +127,12 @@ def finish(ax: Axes, *others: Any) -> Axes:
         if "$" in content and not content.startswith("$\\mathdefault"):
             text.set_parse_math(False)
         if max(content, default=" ") >= FIRST_FOREIGN:
-            text.set_fontfamily([*text.get_fontfamily(), *_fallback_fonts()])
+            text.set_fontfamily([*text.get_fontfamily(), *fallback_fonts()])
     return ax
 
 
 @cache
-def _fallback_fonts() -> list[str]:
+def fallback_fonts() -> list[str]:
     installed = sorted({font.name for font in font_manager.fontManager.ttflist})
     found = (
         next((name for name in installed if name.startswith(family)), None) for family in WIDE_FONTS + SCRIPT_FONTS

@@ -22,6 +22,7 @@ from ferroshap.mlflow._rows import digest
 from ferroshap.plots import size_for
 
 PICTURED_FEATURES = 15
+MEDIUM_INCHES = {"text": (8.5, 4.5), "image": (7, 6)}
 
 
 def log_explanation(
@@ -41,7 +42,7 @@ def log_explanation(
         The folder, and the start of each tag and metric. A name that the run already has gets a number.
     log_feature_values : bool
         Whether to upload the rows' cells and labels. Without them the report has only ranks, and
-        labels that ten rows share.
+        labels that ten rows share. The words of a text and the pixels of an image count as cells.
 
     Returns
     -------
@@ -125,7 +126,7 @@ def _run(run_id: str | None) -> Iterator[str]:
 def write_artifacts(result: Explanation, folder: Path, feature_values: bool, has_values: bool = True) -> None:
     """Without `has_values`, no file has a number for any one row."""
     if not feature_values:
-        result = replace(result, row_labels=None)
+        result = replace(result, row_labels=None, data=None if result.medium else result.data)
     if has_values:
         (result if feature_values else replace(result, data=None)).save(folder / VALUES_FILE)
     _write_importance(result.importance(), folder)
@@ -135,8 +136,17 @@ def write_artifacts(result: Explanation, folder: Path, feature_values: bool, has
     for picture in (plots.bar, plots.beeswarm):
         figure = Figure(size_for(min(PICTURED_FEATURES, len(result.feature_names))), layout="constrained")
         picture(result, top=PICTURED_FEATURES, ax=figure.subplots())
-        figure.savefig(folder / f"shap_{picture.__name__}.png", dpi=110, pil_kwargs={"compress_level": 2})
+        _write_picture(figure, picture.__name__, folder)
+    if result.medium and len(result.row_positions) == 1:
+        picture = getattr(plots, result.medium)
+        figure = Figure(MEDIUM_INCHES[result.medium], layout="constrained")
+        picture(result, ax=figure.subplots())
+        _write_picture(figure, result.medium, folder)
     result.report(folder / "shap_report.html", feature_values=feature_values, per_row=has_values)
+
+
+def _write_picture(figure: Figure, name: str, folder: Path) -> None:
+    figure.savefig(folder / f"shap_{name}.png", dpi=110, pil_kwargs={"compress_level": 2})
 
 
 def _write_importance(importance: Any, folder: Path) -> None:
@@ -146,6 +156,7 @@ def _write_importance(importance: Any, folder: Path) -> None:
 def facts_of(result: Explanation, feature_values: bool, cells: Any) -> dict[str, Any]:
     """An explanation's tags. `cells` are the rows that `load_explanation` will accept as its data."""
     facts = {"rows": len(result.row_positions), "feature_values": feature_values, "version": __version__}
-    if cells is not None:
+    is_guessable = result.medium and not feature_values  # A short text could be found from its checksum.
+    if cells is not None and not is_guessable:
         facts["digest"] = digest(cells)
     return result.provenance | facts

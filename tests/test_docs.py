@@ -6,11 +6,19 @@ import pytest
 from matplotlib import pyplot
 
 ROOT = Path(__file__).parent.parent
-EXAMPLES = {
-    page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
-}
+
+
+def examples(fence):
+    """By page, the code blocks that open with this fence."""
+    return {
+        page.name: blocks
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        if (blocks := re.findall(rf"^```{fence}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+    }
+
+
+# Blocks fenced as "python download" fetch a pretrained model, so no test runs them.
+EXAMPLES, TORCH_EXAMPLES = examples("python"), examples("python torch")
 
 
 @pytest.mark.usefixtures("store")
@@ -23,3 +31,10 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     exec(compile(source, page, "exec"), names := {"__name__": "example"})
     pyplot.close("all")
     assert "ferroshap" in names
+
+
+@pytest.mark.parametrize("page", TORCH_EXAMPLES)
+def test_examples_with_torch_run_where_it_is_installed(page):
+    pytest.importorskip("torch")
+    exec(compile("\n".join(TORCH_EXAMPLES[page]), page, "exec"), names := {"__name__": "example"})
+    assert "result" in names

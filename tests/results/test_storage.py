@@ -75,6 +75,15 @@ def test_format_version_2_always_opens():
     assert result.data["colour"].cat.categories.tolist() == ["red", "green", "blue"]
 
 
+def test_damaged_metadata_is_an_error(result, tmp_path):
+    result.save(path := tmp_path / "saved")
+    table = pq.read_table(path)
+    damaged = {key: text.replace(b'"output"]', b'"outpud"]') for key, text in table.schema.metadata.items()}
+    pq.write_table(table.replace_schema_metadata(damaged), path)
+    with pytest.raises(FormatError, match="checksum"):
+        ferroshap.load(path)
+
+
 def test_damage_is_an_error_and_never_other_values(result, tmp_path):
     result[:40].save(path := tmp_path / "saved")
     data, refused = path.read_bytes(), 0

@@ -1,6 +1,7 @@
 """What a saved explanation holds, and how it grows to hold another batch. `docs/results.md` describes the format."""
 
 import json
+import zlib
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from ferroshap._types import Floats
 from ferroshap.errors import InputError
 
 FORMAT_VERSION = 2
-KEY = b"ferroshap"
+KEY, CHECKSUM_KEY = b"ferroshap", b"ferroshap_crc32"
 #: The fields of a record that all batches of a file share.
 SHARED_FIELDS = (
     "axes",
@@ -66,7 +67,8 @@ class Layout:
         facts["notes"] = list(dict.fromkeys([*self.notes, *self._notes_on_storage()]))
         facts["dtypes"] = {name: kind.dtype for name, kind in self.types.items() if kind.dtype}
         fields = {name: kind.arrow for name, kind in self.types.items()}
-        return pa.schema(fields, metadata={KEY: json.dumps(facts, default=_plain)})
+        text = json.dumps(facts, default=_plain).encode()
+        return pa.schema(fields, metadata={KEY: text, CHECKSUM_KEY: checksum(text)})
 
     def holding(self, table: Any, own: Self) -> Any:
         """`table`, whose layout is `own`, in this layout."""
@@ -114,6 +116,11 @@ def to_arrow(record: Record) -> tuple[Any, Layout]:
     for name, (column, kind) in cells.items():
         columns[name], types[name] = column, kind
     return pa.table(columns), Layout(facts, types, ((record.method, record.budget),), tuple(record.notes))
+
+
+def checksum(facts: bytes) -> bytes:
+    """Parquet's own checksums cover its pages, and not its metadata."""
+    return b"%08x" % zlib.crc32(facts)
 
 
 def numbers_column(numbers: Floats) -> Any:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from ferroshap._result import sources
 from ferroshap._result.columns import NULLABLE, restored
-from ferroshap._result.layout import FORMAT_VERSION, KEY, SHARED_FIELDS
+from ferroshap._result.layout import CHECKSUM_KEY, FORMAT_VERSION, KEY, SHARED_FIELDS, checksum
 from ferroshap._result.record import AXES, Record
 from ferroshap._types import Floats
 from ferroshap.errors import FerroshapError, FormatError, StorageError
@@ -47,6 +47,8 @@ def read_record(path: str | os.PathLike[str]) -> Record:
 def _facts(metadata: dict[bytes, bytes], path: str | os.PathLike[str]) -> dict[str, Any]:
     if KEY not in metadata:
         raise FormatError(f"{path} is a Parquet file, but not a saved explanation")
+    if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != checksum(metadata[KEY]):
+        raise FormatError(f"{path} is damaged: its metadata does not match its checksum")
     facts = json.loads(metadata[KEY])
     if facts["version"] == 1:
         return _from_version_1(facts)

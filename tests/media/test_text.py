@@ -120,7 +120,8 @@ def test_a_pipeline_explains_what_its_last_step_would():
 def test_a_pipelines_probability_adds_up(last):
     pipeline = make_pipeline(TfidfVectorizer(), last).fit(REVIEWS, np.equal(LIKED, "yes"))
     result = explain_text(pipeline, REVIEWS[2], output="probability")
-    assert_allclose([result.base_values, result.predictions], pipeline.predict_proba(["", REVIEWS[2]])[:, 1], 1e-5)
+    wanted = last.predict_proba(pipeline[0].transform(["", REVIEWS[2]]))[:, 1]
+    assert_allclose([result.base_values, result.predictions], wanted, 1e-5)
 
 
 @pytest.mark.parametrize("documents", [REVIEWS, pd.Series(REVIEWS), np.array(REVIEWS), REVIEWS[0]])

@@ -151,6 +151,11 @@ def _drawn(source: Text, overlay: Overlay, ax: Axes | None) -> Axes:
     if ax is None:
         ax, key_place = _new_axes(words)
     key = overlay.key(ax, orientation="horizontal", **key_place)
+    ax.set_axis_off()
+    style.caption(ax, overlay.summary)
+    figure = ax.figure.figure
+    if layout := figure.get_layout_engine():  # The axes must have their final size before words are fitted in.
+        layout.execute(figure)
     width, height = ax.bbox.size * POINTS_PER_INCH / ax.figure.dpi
     points = float(FONT_POINTS)
     while _lines(places := _places(words, width / points)) * LINE * points > height + 1 and points > LEAST_POINTS:
@@ -166,6 +171,4 @@ def _drawn(source: Text, overlay: Overlay, ax: Axes | None) -> Axes:
         corner, length = (left, middle - HIGHLIGHT / 2), start + word.width - left
         ax.add_patch(Rectangle(corner, length, HIGHLIGHT, facecolor=colours[word.feature], linewidth=0))
     ax.set(xlim=(0, width / points), ylim=(height / points, 0))
-    ax.set_axis_off()
-    style.caption(ax, overlay.summary)
     return style.finish(ax, key.ax)

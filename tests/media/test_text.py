@@ -150,6 +150,10 @@ def test_a_notebook_shows_highlights_and_no_markup_from_the_text():
         assert "&lt;script&gt;good&lt;/script&gt;</span> &lt;i&gt; <span" in page
 
 
+def test_a_selection_of_no_words_still_prints():
+    assert "0 features" in explain_text(Counter(), "good bad")[:0]._repr_html_()
+
+
 def test_other_results_have_no_text_to_draw():
     result = ferroshap.shapley({"a": 1})
     assert not hasattr(result, "spans")

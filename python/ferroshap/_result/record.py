@@ -223,7 +223,7 @@ class Record:
             return self.data
         if not keys.is_series(self.data):
             cells = to_array(self.data) if is_tensor(self.data) else self.data
-            return np.reshape(cells, (-1, len(self.feature_names)))
+            return np.reshape(cells, (self._row_count, len(self.feature_names)))
         return Table.of(self.data).cells if "feature" in self.axes else self.data.to_frame()
 
     def _positions(self, axis: str, key: Any) -> slice | Array:

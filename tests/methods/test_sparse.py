@@ -63,6 +63,12 @@ def test_cells_that_are_not_stored_stay_missing_to_xgboost():
     assert_allclose(result.values, exact.values, atol=0.02)
 
 
+def test_a_stored_zero_differs_from_a_cell_that_is_not_stored():
+    row = csr_array(([0.0, 1.0], [5, 900], [0, 2]), (1, WIDTH))
+    result = ferroshap.explain(lambda rows: np.diff(rows.indptr), row, csr_array((1, WIDTH)))
+    assert result.values[0, [5, 900]].tolist() == [1, 1]
+
+
 def test_sampled_values_are_within_their_errors_and_ignore_other_rows():
     X = documents(5, words=7)
     exact = ferroshap.explain(curved, X[:2], X[2:], method="exact")

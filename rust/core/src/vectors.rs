@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 pub use fearless_simd::Level;
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 
 /// Rows in a block. One bit per row makes a set of rows a `u64`.
 pub const BLOCK: usize = 64;
@@ -104,13 +104,6 @@ impl<S: Simd> Span<S> {
     }
 
     #[inline(always)]
-    pub fn add_all(self, lanes: &mut Lanes, values: &Lanes) {
-        for start in (0..self.vectors()).map(|vector| vector * Self::WIDTH % BLOCK) {
-            self.add(lanes, start, self.load(values, start));
-        }
-    }
-
-    #[inline(always)]
     pub fn masks(self, rows: u64) -> RowMasks<S> {
         let top_aligned = rows << (BLOCK - self.vectors() * Self::WIDTH);
         let shifts = S::i64s::from_fn(self.simd, |lane| (Self::WIDTH - 1 - lane) as i64);
@@ -150,12 +143,50 @@ pub(crate) fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Adds `amount` to the counters of a set of rows.
+/// The rows whose number passes a test.
 #[inline(always)]
-pub(crate) fn add_to_rows<S: Simd>(simd: S, counters: &mut Lanes<u16>, rows: u64, amount: u16) {
-    for (vector, part) in counters.chunks_exact_mut(S::u16s::LEN).enumerate() {
-        let mask = S::mask16s::from_bitmask(simd, rows >> (vector * S::u16s::LEN));
-        let step = mask.select(S::u16s::splat(simd, amount), S::u16s::splat(simd, 0));
-        (S::u16s::from_slice(simd, part) + step).store_slice(part);
+pub(crate) fn rows_where<S: Simd>(simd: S, numbers: &Lanes<u32>, test: impl Fn(S::u32s) -> S::mask32s) -> u64 {
+    let mut rows = 0;
+    for (vector, part) in numbers.chunks_exact(S::u32s::LEN).enumerate() {
+        rows |= test(S::u32s::from_slice(simd, part)).to_bitmask() << (vector * S::u32s::LEN);
+    }
+    rows
+}
+
+/// Sets `bits` in the numbers of a set of rows. The numbers fill whole vectors.
+#[inline(always)]
+pub(crate) fn set_bits<S: Simd>(simd: S, numbers: &mut [u32], rows: u64, bits: u32) {
+    for (vector, part) in numbers.chunks_exact_mut(S::u32s::LEN).enumerate() {
+        let (mask, before) =
+            (S::mask32s::from_bitmask(simd, rows >> (vector * S::u32s::LEN)), S::u32s::from_slice(simd, part));
+        mask.select(before | bits, before).store_slice(part);
+    }
+}
+
+/// Adds a vector for each of the first rows to their lanes of up to eight sums, the first element to the first slot.
+/// `of_rows` gives the vectors of the eight rows from a given one on.
+#[inline(always)]
+pub(crate) fn add_turned<S: Simd>(
+    simd: S,
+    rows: usize,
+    slots: &[u32],
+    sums: &mut [Lanes],
+    of_rows: impl Fn(usize) -> [f64x8<S>; 8],
+) {
+    for start in (0..rows.min(BLOCK).div_ceil(8)).map(|eight| 8 * eight % BLOCK) {
+        let mut vectors = of_rows(start);
+        // Three perfect shuffles turn an eight by eight matrix.
+        for _ in 0..3 {
+            let before = vectors;
+            for at in 0..4 {
+                (vectors[2 * at], vectors[2 * at + 1]) = before[at].interleave(before[at + 4]);
+            }
+        }
+        for (at, vector) in vectors.into_iter().enumerate() {
+            if let Some(&slot) = slots.get(at) {
+                let sums = &mut sums[slot as usize][start..start + 8];
+                (f64x8::from_slice(simd, sums) + vector).store_slice(sums);
+            }
+        }
     }
 }

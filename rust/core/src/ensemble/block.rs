@@ -5,8 +5,9 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use ndarray::{ArrayView2, s};
 
+use super::derived::Deriver;
 use super::split::ZERO_BAND;
-use super::{Ensemble, Precision, Rule, Split, UNREAD};
+use super::{Ensemble, Precision};
 use crate::Result;
 use crate::error::require;
 use crate::vectors::{BLOCK, Lanes};
@@ -53,14 +54,6 @@ impl Rows<'_> {
             require!(sound, Input, "the sparse matrix has an index out of range");
         }
         Ok(())
-    }
-
-    fn cell(&self, row: usize, column: u32) -> f64 {
-        match self {
-            Self::Single(cells) => cells[[row, column as usize]].into(),
-            Self::Double(cells) => cells[[row, column as usize]],
-            Self::Sparse(sparse) => sparse.row(row).find(|cell| cell.0 == column).map_or(sparse.absent, |cell| cell.1),
-        }
     }
 }
 
@@ -136,97 +129,51 @@ impl Block {
             Cells::Double(cells) => cells.iter().map(|lanes| lanes[row]).collect(),
         }
     }
-
-    /// For each split, the set of rows that go left. Bits past the block's rows mean nothing.
-    #[inline(always)]
-    pub fn route<S: Simd>(&self, simd: S, ensemble: &Ensemble, splits: impl Iterator<Item = u32>, lefts: &mut [u64]) {
-        match &self.cells {
-            Cells::Single(cells) => route(simd, ensemble, cells, self.rows, splits, lefts),
-            Cells::Double(cells) => route(simd, ensemble, cells, self.rows, splits, lefts),
-        }
-    }
-}
-
-#[inline(always)]
-fn route<S: Simd, T: Cell>(
-    simd: S,
-    ensemble: &Ensemble,
-    cells: &[Lanes<T>],
-    rows: usize,
-    splits: impl Iterator<Item = u32>,
-    lefts: &mut [u64],
-) {
-    if rows == 1 {
-        for (left, split) in lefts.iter_mut().zip(splits) {
-            let split = &ensemble.splits()[split as usize];
-            *left = split.goes_left(cells[ensemble.lane_of(split.column)][0].into()).into();
-        }
-        return;
-    }
-    for (left, split) in lefts.iter_mut().zip(splits) {
-        let split = &ensemble.splits()[split as usize];
-        let column = &cells[ensemble.lane_of(split.column)];
-        *left = match split.rule {
-            Rule::AtMost(threshold) => at_most(simd, column, threshold, split.missing_left),
-            _ => one_by_one(split, &column[..rows]),
-        };
-    }
-}
-
-#[inline(always)]
-fn at_most<S: Simd, T: Cell>(simd: S, column: &Lanes<T>, threshold: f64, missing_left: bool) -> u64 {
-    let width = T::Vector::<S>::LEN;
-    let threshold = T::Vector::<S>::splat(simd, T::round(threshold));
-    let mut rows = 0;
-    // NaN fails every comparison, so test for the side that it does not take.
-    if missing_left {
-        for (vector, cells) in column.chunks_exact(width).enumerate() {
-            rows |= T::Vector::<S>::from_slice(simd, cells).simd_gt(threshold).to_bitmask() << (vector * width);
-        }
-        return !rows;
-    }
-    for (vector, cells) in column.chunks_exact(width).enumerate() {
-        rows |= T::Vector::<S>::from_slice(simd, cells).simd_le(threshold).to_bitmask() << (vector * width);
-    }
-    rows
-}
-
-#[inline(always)]
-fn one_by_one<T: Cell>(split: &Split, cells: &[T]) -> u64 {
-    cells.iter().rev().fold(0, |rows, &cell| rows << 1 | u64::from(split.goes_left(cell.into())))
 }
 
 fn gather<T: Cell>(ensemble: &Ensemble, rows: &Rows, range: Range<usize>) -> Vec<Lanes<T>> {
     let inputs = ensemble.read.partition_point(|&column| (column as usize) < ensemble.columns());
     let (read, derived) = ensemble.read.split_at(inputs);
     let mut cells = vec![Lanes::default(); ensemble.read.len()];
-    match rows {
-        Rows::Single(dense) => copy_columns(dense.slice(s![range.clone(), ..]), read, &mut cells),
-        Rows::Double(dense) => copy_columns(dense.slice(s![range.clone(), ..]), read, &mut cells),
-        Rows::Sparse(sparse) => {
-            cells.fill(Lanes([T::round(sparse.absent); BLOCK]));
-            for (at, row) in range.clone().enumerate() {
-                for (column, value) in sparse.row(row).filter(|cell| ensemble.lane_of[cell.0 as usize] != UNREAD) {
-                    cells[ensemble.lane_of(column)][at] = T::round(value);
-                }
-            }
-        }
-    }
-    let mut last = [(usize::MAX, None); BLOCK];
-    for (&column, lanes) in derived.iter().zip(&mut cells[inputs..]) {
-        let derived = &ensemble.parts.derived[column as usize - ensemble.columns()];
-        for (at, row) in range.clone().enumerate() {
-            lanes[at] = T::round(derived.value(&ensemble.parts.counts, |source| rows.cell(row, source), &mut last[at]));
+    copy_rows(rows, range.clone(), read, &mut cells);
+    if !derived.is_empty() {
+        // Hashed labels need more digits than the block's own precision may have.
+        let mut ingredients = vec![Lanes::<f64>::default(); ensemble.ingredients.len()];
+        copy_rows(rows, range.clone(), &ensemble.ingredients, &mut ingredients);
+        let column = |column: u32| &ingredients[ensemble.ingredients.partition_point(|&other| other < column)];
+        let mut deriver = Deriver::new(&ensemble.parts.counts, range.len());
+        for (&derived, lanes) in derived.iter().zip(&mut cells[inputs..]) {
+            let values = deriver.derive(&ensemble.parts.derived[derived as usize - ensemble.columns()], column);
+            lanes.combine(&values, |_, value| T::round(value.into()));
         }
     }
     cells
 }
 
+/// `columns` are ascending.
+fn copy_rows<T: Cell>(rows: &Rows, range: Range<usize>, columns: &[u32], cells: &mut [Lanes<T>]) {
+    match rows {
+        Rows::Single(dense) => copy_columns(dense.slice(s![range, ..]), columns, cells),
+        Rows::Double(dense) => copy_columns(dense.slice(s![range, ..]), columns, cells),
+        Rows::Sparse(sparse) => {
+            cells[..columns.len()].fill(Lanes([T::round(sparse.absent); BLOCK]));
+            for (at, row) in range.enumerate() {
+                for (column, value) in sparse.row(row) {
+                    if let Ok(lane) = columns.binary_search(&column) {
+                        cells[lane][at] = T::round(value);
+                    }
+                }
+            }
+        }
+    }
+}
+
 fn copy_columns<F: Cell, T: Cell>(dense: ArrayView2<F>, columns: &[u32], cells: &mut [Lanes<T>]) {
     for (&column, lanes) in columns.iter().zip(cells) {
         let source = dense.column(column as usize);
-        for (at, cell) in lanes[..source.len()].iter_mut().enumerate() {
-            *cell = T::round(source[at].into());
+        match source.as_slice() {
+            Some(source) => lanes.iter_mut().zip(source).for_each(|(cell, &given)| *cell = T::round(given.into())),
+            None => (0..source.len()).for_each(|at| lanes[at % BLOCK] = T::round(source[at].into())),
         }
     }
 }

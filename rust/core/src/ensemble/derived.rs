@@ -3,10 +3,12 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::vectors::{BLOCK, Lanes};
+
 const KEY_MULTIPLIER: u64 = 0x4906_BA49_4954_CB65;
 
 /// One ingredient of the key under which training counted a row.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub enum KeyPart {
     Label { column: u32 },
     Above { column: u32, border: f32 },
@@ -39,23 +41,76 @@ impl KeyPart {
         column
     }
 
-    fn value(self, cell: f64) -> u64 {
+    /// Folds each row's value of this part into its key.
+    fn fold(self, keys: &mut Lanes<u64>, cells: &Lanes) {
         match self {
-            Self::Label { .. } => cell as i32 as u64,
-            Self::Above { border, .. } => u64::from(cell as f32 > border),
-            Self::Is { label, .. } => u64::from(cell == f64::from(label)),
+            Self::Label { .. } => keys.combine(cells, |key, cell| folded(key, cell as i32 as u64)),
+            Self::Above { border, .. } => keys.combine(cells, |key, cell| folded(key, (cell as f32 > border).into())),
+            Self::Is { label, .. } => keys.combine(cells, |key, cell| folded(key, (cell == f64::from(label)).into())),
         }
     }
 }
 
+fn folded(key: u64, value: u64) -> u64 {
+    KEY_MULTIPLIER.wrapping_mul(key.wrapping_add(KEY_MULTIPLIER.wrapping_mul(value)))
+}
+
 impl Counts {
-    /// The numerators and the denominator for a row, unless training never saw its key.
-    pub(super) fn find(&self, cell: impl Fn(u32) -> f64) -> Option<&[f32]> {
-        let key = self.key.iter().fold(0_u64, |key, part| {
-            let value = part.value(cell(part.column()));
-            KEY_MULTIPLIER.wrapping_mul(key.wrapping_add(KEY_MULTIPLIER.wrapping_mul(value)))
-        });
-        self.tallies.chunks_exact(self.width + 1).nth(*self.positions.get(&key)? as usize)
+    /// For counts whose key is one label.
+    pub(super) fn has_label(&self, label: i32) -> bool {
+        self.positions.contains_key(&folded(0, label as u64))
+    }
+}
+
+/// Computes a block's derived columns. Neighbouring statistics share their counts, and so one look-up.
+pub(super) struct Deriver<'a> {
+    counts: &'a [Counts],
+    rows: usize,
+    /// The counts of the latest look-up, with each row's key, the start of its tallies, and its denominator.
+    latest: Option<usize>,
+    keys: Lanes<u64>,
+    starts: Lanes<usize>,
+    totals: Lanes<f32>,
+}
+
+impl<'a> Deriver<'a> {
+    pub fn new(counts: &'a [Counts], rows: usize) -> Self {
+        Self { counts, rows, latest: None, keys: Lanes::default(), starts: Lanes::default(), totals: Lanes::default() }
+    }
+
+    pub fn derive<'b>(&mut self, derived: &Derived, cells: impl Fn(u32) -> &'b Lanes) -> Lanes<f32> {
+        let mut values = Lanes::default();
+        match *derived {
+            Derived::Indicator { column, label } => {
+                values.combine(cells(column), |_, cell| f32::from(cell == f64::from(label)));
+            }
+            Derived::Statistic { counts, tally, prior, shift, scale } => {
+                self.look_up(counts, cells);
+                let tallies = &self.counts[counts].tallies;
+                values.combine(&self.starts, |_, start| tallies.get(start + tally).copied().unwrap_or(0.0));
+                values.combine(&self.totals, |good, total| ((good + prior[0]) / (total + prior[1]) + shift) * scale);
+            }
+        }
+        values
+    }
+
+    fn look_up<'b>(&mut self, at: usize, cells: impl Fn(u32) -> &'b Lanes) {
+        let (counts, latest) = (&self.counts[at], self.latest.replace(at));
+        if latest == Some(at) {
+            return;
+        }
+        if latest.is_none_or(|latest| self.counts[latest].key != counts.key) {
+            self.keys = Lanes::default();
+            counts.key.iter().for_each(|part| part.fold(&mut self.keys, cells(part.column())));
+        }
+        for row in 0..self.rows.min(BLOCK) {
+            // A key that training never saw starts past the tallies.
+            let position = counts.positions.get(&self.keys[row]);
+            self.starts[row] =
+                position.map_or(counts.tallies.len(), |&position| position as usize * (counts.width + 1));
+            self.totals[row] =
+                counts.tallies.get(self.starts[row] + counts.width).copied().unwrap_or(counts.unseen_total);
+        }
     }
 }
 
@@ -72,26 +127,5 @@ impl Derived {
         sources.sort_unstable();
         sources.dedup();
         sources
-    }
-
-    /// `last` remembers the row's latest look-up, since neighbouring statistics share their counts.
-    pub(super) fn value<'a>(
-        &self,
-        counts: &'a [Counts],
-        cell: impl Fn(u32) -> f64,
-        last: &mut (usize, Option<&'a [f32]>),
-    ) -> f64 {
-        match *self {
-            Self::Indicator { column, label } => f64::from(cell(column) == f64::from(label)),
-            Self::Statistic { counts: at, tally, prior, shift, scale } => {
-                let table = &counts[at];
-                if last.0 != at {
-                    *last = (at, table.find(cell));
-                }
-                let (good, total) =
-                    last.1.map_or((0.0, table.unseen_total), |found| (found[tally], found[table.width]));
-                f64::from(((good + prior[0]) / (total + prior[1]) + shift) * scale)
-            }
-        }
     }
 }

@@ -5,11 +5,13 @@ mod derived;
 mod predict;
 #[cfg(test)]
 pub mod random;
+mod route;
 mod split;
 mod tree;
 
 use serde::{Deserialize, Serialize};
 
+use self::split::Test;
 pub use block::{Block, Rows, SparseRows};
 pub use derived::{Counts, Derived, KeyPart};
 pub use split::{Rule, Split};
@@ -51,6 +53,10 @@ pub struct Ensemble {
     read: Vec<u32>,
     /// Each column's position in `read`.
     lane_of: Vec<u32>,
+    /// By split.
+    tests: Vec<Test>,
+    /// The input columns that derived ones are computed from, ascending.
+    ingredients: Vec<u32>,
 }
 
 impl Draft {
@@ -78,7 +84,12 @@ impl Draft {
         for (lane, &column) in read.iter().enumerate() {
             lane_of[column as usize] = lane as u32;
         }
-        Ok(Ensemble { parts: self, read, lane_of })
+        let tests = self.splits.iter().map(|split| split.test(lane_of[split.column as usize])).collect();
+        let mut ingredients: Vec<u32> =
+            self.derived.iter().flat_map(|derived| derived.sources(&self.counts, false)).collect();
+        ingredients.sort_unstable();
+        ingredients.dedup();
+        Ok(Ensemble { parts: self, read, lane_of, tests, ingredients })
     }
 
     fn read_columns(&self) -> impl Iterator<Item = u32> {
@@ -146,6 +157,12 @@ impl Ensemble {
         self.lane_of[column as usize] as usize
     }
 
+    /// Where a block keeps the column that a split reads.
+    #[inline(always)]
+    pub fn lane_of_split(&self, split: u32) -> usize {
+        self.tests[split as usize].lane as usize
+    }
+
     /// The input columns that a column is computed from.
     pub fn sources(&self, column: u32) -> Vec<u32> {
         self.derivation(column).map_or(vec![column], |derived| derived.sources(&self.parts.counts, false))
@@ -166,7 +183,7 @@ impl Ensemble {
         let counts = self.parts.counts.iter().find(is_own);
         let is_tested = |label: i32| self.parts.derived.contains(&Derived::Indicator { column, label });
         let has_seen = |&label: &i32| match counts {
-            Some(counts) => Some(counts.find(|_| label.into()).is_some()),
+            Some(counts) => Some(counts.has_label(label)),
             None => is_tested(label).then_some(true),
         };
         labels.iter().map(has_seen).collect()

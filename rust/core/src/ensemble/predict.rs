@@ -1,14 +1,22 @@
-//! A plain predictor. It checks the loaders, and stands in for a library in sampled methods.
+//! The predictor. It checks the loaders, and stands in for a library in sampled methods.
+
+use fearless_simd::{dispatch, mask8x64, prelude::*, u8x64};
 
 use super::block::{Cell, Cells};
+use super::route::{goes_left, lefts_of};
 use super::{Block, Ensemble, LinearLeaf, Rows, Target, Tree};
 use crate::Result;
 use crate::error::require;
 use crate::parallel::{Progress, Workers};
-use crate::vectors::{BLOCK, Lanes};
+use crate::vectors::{BLOCK, Lanes, Level};
 
-const CYCLES_PER_TREE: f64 = 40.0;
-const BLOCKS_PER_TASK: usize = 16;
+const CYCLES_PER_TREE: f64 = 10.0;
+/// A task takes each tree through this many blocks, while the tree is in cache.
+const BLOCKS_PER_TASK: usize = 8;
+/// Putting a whole block to one split costs as much as this many single rows' steps down a tree.
+const STEPS_PER_SPLIT: usize = 2;
+/// A leaf's number fits a byte in a tree of up to this many branches.
+const MOST_BRANCHES_AT_ONCE: usize = u8::MAX as usize;
 
 impl Ensemble {
     /// Writes the additive output, shaped (rows, outputs).
@@ -18,58 +26,112 @@ impl Ensemble {
         let block_size = BLOCK * self.outputs();
         let tasks = out.chunks_mut(BLOCKS_PER_TASK * block_size).enumerate().collect();
         let cycles = CYCLES_PER_TREE * rows.count() as f64 * self.trees().len() as f64;
-        let progress = Progress::new(rows.count());
+        let (progress, level) = (Progress::new(rows.count()), Level::new());
         workers.map(tasks, cycles, &progress, |(task, out): (usize, &mut [f64])| {
-            for (index, out) in out.chunks_mut(block_size).enumerate() {
+            let starts = (task * BLOCKS_PER_TASK * BLOCK..).step_by(BLOCK).take(out.len().div_ceil(block_size));
+            let blocks: Vec<Block> = starts.map(|start| Block::read(self, rows, start)).collect();
+            let mut sums: Vec<Lanes> =
+                blocks.iter().flat_map(|_| self.base()).map(|&base| Lanes([base; BLOCK])).collect();
+            let mut reaching = [0; MOST_BRANCHES_AT_ONCE + 1];
+            for tree in self.trees() {
                 progress.check()?;
-                let block = Block::read(self, rows, (task * BLOCKS_PER_TASK + index) * BLOCK);
-                match &block.cells {
-                    Cells::Single(cells) => self.predict_block(cells, out),
-                    Cells::Double(cells) => self.predict_block(cells, out),
+                for (block, sums) in blocks.iter().zip(sums.chunks_exact_mut(self.outputs())) {
+                    let sums = &mut sums[tree.outputs.clone()];
+                    match &block.cells {
+                        Cells::Single(cells) => self.add_tree(level, tree, (cells, block.rows()), &mut reaching, sums),
+                        Cells::Double(cells) => self.add_tree(level, tree, (cells, block.rows()), &mut reaching, sums),
+                    }
                 }
-                progress.advance(block.rows());
             }
+            for (row, out) in out.chunks_exact_mut(self.outputs()).enumerate() {
+                let sums = &sums[row / BLOCK * self.outputs()..];
+                out.iter_mut().zip(sums).for_each(|(out, sums)| *out = sums[row % BLOCK]);
+            }
+            progress.advance(out.len() / self.outputs());
             Ok(())
         })?;
         Ok(())
     }
 
-    fn predict_block<T: Cell>(&self, cells: &[Lanes<T>], out: &mut [f64]) {
-        let rows = out.len() / self.outputs();
-        out.chunks_exact_mut(self.outputs()).for_each(|row| row.copy_from_slice(self.base()));
-        for tree in self.trees() {
+    fn add_tree<T: Cell>(
+        &self,
+        level: Level,
+        tree: &Tree,
+        (cells, rows): (&[Lanes<T>], usize),
+        reaching: &mut [u64; MOST_BRANCHES_AT_ONCE + 1],
+        sums: &mut [Lanes],
+    ) {
+        let branches = tree.branches.len();
+        if branches <= MOST_BRANCHES_AT_ONCE && STEPS_PER_SPLIT * branches <= rows * tree.depth {
+            let leaves = dispatch!(level, simd => self.leaves_at_once(simd, tree, cells, reaching));
+            self.add_leaves(tree, cells, leaves[..rows].iter().map(|&leaf| leaf.into()), sums);
+        } else {
             let reached = self.descend(tree, cells, rows);
-            for (row, out) in out.chunks_exact_mut(self.outputs()).enumerate() {
-                let leaf = reached[row].leaf();
-                let linear = tree.linear.get(leaf).map(|model| self.linear_value(model, cells, row));
-                match linear.filter(|value| !value.is_nan()) {
-                    Some(value) => out[tree.outputs.start] += value,
-                    None => {
-                        let sums = out[tree.outputs.start..].iter_mut();
-                        sums.zip(tree.leaf_values(leaf)).for_each(|(sum, value)| *sum += value);
-                    }
-                }
+            self.add_leaves(tree, cells, reached[..rows].iter().map(|target| target.leaf()), sums);
+        }
+    }
+
+    /// Puts the whole block to every split of a small tree.
+    #[inline(always)]
+    fn leaves_at_once<S: Simd, T: Cell>(
+        &self,
+        simd: S,
+        tree: &Tree,
+        cells: &[Lanes<T>],
+        reaching: &mut [u64; MOST_BRANCHES_AT_ONCE + 1],
+    ) -> [u8; BLOCK] {
+        // Each branch marks its rows with their child's leaf number. A branch below overwrites a mark that is none.
+        let mut leaves = u8x64::splat(simd, 0);
+        reaching[0] = u64::MAX;
+        for (at, branch) in tree.branches.iter().enumerate() {
+            let (rows, lefts) = (reaching[at % reaching.len()], lefts_of(simd, self, branch.split, cells, BLOCK));
+            for (child, rows) in branch.children.into_iter().zip([rows & lefts, rows & !lefts]) {
+                reaching[child.branch().unwrap_or(MOST_BRANCHES_AT_ONCE) % reaching.len()] = rows;
+                leaves = mask8x64::from_bitmask(simd, rows).select(u8x64::splat(simd, child.leaf() as u8), leaves);
             }
         }
+        leaves.to_array()
     }
 
     /// Moves all rows down a level at a time, so that their memory reads overlap.
     fn descend<T: Cell>(&self, tree: &Tree, cells: &[Lanes<T>], rows: usize) -> [Target; BLOCK] {
         let mut reached = [tree.root; BLOCK];
-        let mut moving: [u8; BLOCK] = std::array::from_fn(|row| row as u8);
-        let mut count = if tree.branches.is_empty() { 0 } else { rows };
-        while count > 0 {
-            for at in 0..std::mem::take(&mut count) {
-                let row = moving[at % BLOCK] as usize % BLOCK;
-                let branch = &tree.branches[reached[row].branch().unwrap_or(0)];
-                let split = &self.splits()[branch.split as usize];
-                let left = split.goes_left(cells[self.lane_of(split.column)][row].into());
-                reached[row] = branch.children[usize::from(!left)];
-                moving[count % BLOCK] = row as u8;
-                count += usize::from(reached[row].branch().is_some());
+        let Some(last) = tree.branches.len().checked_sub(1) else { return reached };
+        for _ in 0..tree.depth {
+            let mut is_moving = false;
+            for (row, reached) in reached[..rows].iter_mut().enumerate() {
+                // A row at a leaf takes a step too, and drops it, which is quicker than to ask.
+                let branch = &tree.branches[reached.branch().unwrap_or(0).min(last)];
+                let next = branch.children[usize::from(!goes_left(self, branch.split, cells, row))];
+                *reached = std::hint::select_unpredictable(reached.branch().is_some(), next, *reached);
+                is_moving |= reached.branch().is_some();
+            }
+            if !is_moving {
+                break;
             }
         }
         reached
+    }
+
+    fn add_leaves<T: Cell>(
+        &self,
+        tree: &Tree,
+        cells: &[Lanes<T>],
+        leaves: impl Iterator<Item = usize> + Clone,
+        sums: &mut [Lanes],
+    ) {
+        if !tree.linear.is_empty() {
+            for (row, leaf) in leaves.enumerate() {
+                let value = self.linear_value(&tree.linear[leaf], cells, row);
+                sums[0][row] += if value.is_nan() { tree.values[leaf] } else { value };
+            }
+            return;
+        }
+        let width = sums.len();
+        for (output, sums) in sums.iter_mut().enumerate() {
+            let values = &tree.values[output..];
+            sums.iter_mut().zip(leaves.clone()).for_each(|(sum, leaf)| *sum += values[leaf * width]);
+        }
     }
 
     fn linear_value<T: Cell>(&self, model: &LinearLeaf, cells: &[Lanes<T>], row: usize) -> f64 {

@@ -27,6 +27,16 @@ pub enum Rule {
     Hashed(u32),
 }
 
+/// A split as routing reads it, in a quarter of a cache line.
+#[derive(Clone, Copy)]
+pub struct Test {
+    /// NaN for a rule that is no plain threshold.
+    pub threshold: f64,
+    /// Where a block keeps the split's column.
+    pub lane: u32,
+    pub missing_left: bool,
+}
+
 impl Rule {
     /// `x < cut` among float32 values.
     pub fn below(cut: f32) -> Self {
@@ -49,6 +59,11 @@ impl Split {
             }
             Rule::Hashed(seed) => mix(seed ^ cell as u32) & 1 == 1,
         }
+    }
+
+    pub(super) fn test(&self, lane: u32) -> Test {
+        let threshold = if let Rule::AtMost(threshold) = self.rule { threshold } else { f64::NAN };
+        Test { threshold, lane, missing_left: self.missing_left }
     }
 
     /// No cell is at most NaN. An empty set says so in a way that vector comparisons agree with.

@@ -1,231 +1,413 @@
-//! Runs a [`BackgroundProgram`] on a block.
+//! Runs a [`BackgroundProgram`] on a block, with a leaf's places in the vector lanes.
 //!
 //! Where a group fails `a` players and a row fails `c` others, each of the `a` gains
 //! `B(a - 1, c)` of the stake and each of the `c` loses `B(a, c - 1)`, with
 //! `B(a, c) = a! c! / (a + c + 1)!`. Pairs get half of the same with both players taken out.
 
-use fearless_simd::prelude::*;
+use std::ops::Range;
 
-use super::background::{BackgroundProgram, Step};
-use super::shape::taking;
-use crate::vectors::{BLOCK, Lanes, Span, add_to_rows, first_rows, ones};
+use fearless_simd::{f64x8, prelude::*, u32x16};
 
-/// Places are looked up this many at a time, in a table of their subsets.
-const NIBBLE: usize = 4;
-/// From this many rows on, adding whole vectors beats adding row by row.
-const DENSE_ROWS: u32 = 12;
+use super::background::{BackgroundProgram, CACHE_BITS, Hash, Leaf, SETS_AT_ONCE, WORD};
+use crate::vectors::{BLOCK, Lanes, add_turned, first_rows, ones, rows_where};
+
+/// Places in a vector.
+const OCTET: usize = 8;
+/// In a block of more rows than this, it pays to find the rows that meet any group before taking them one by one.
+const SIFTED_ROWS: usize = 16;
+
+/// Beyond this many entries, or vectors of values, a program's memory would not stay in cache.
+pub const MOST_REMEMBERED: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Octet([f64; OCTET]);
+
+/// For each set of eight places, a one for each of its members.
+static MEMBERS: [Octet; 1 << OCTET] = {
+    let (mut members, mut at) = ([Octet([0.0; OCTET]); 1 << OCTET], 0);
+    while at < OCTET << OCTET {
+        members[at / OCTET].0[at % OCTET] = ((at / OCTET) >> (at % OCTET) & 1) as f64;
+        at += 1;
+    }
+    members
+};
 
 #[derive(Default)]
 pub struct BackgroundScratch {
-    /// By place: the rows that pass it.
-    passing: Vec<u64>,
-    /// By depth: the rows that first failed a player at that edge.
-    turned: Vec<u64>,
-    /// By depth: what the leaves below take from each player that a row fails.
-    losses: Vec<Lanes>,
-    /// For each four places and each subset of them, the rows that pass the subset.
-    subsets: Vec<[u64; 1 << NIBBLE]>,
-    /// A leaf's groups, with the rows that they meet.
-    meetings: Vec<(usize, u64)>,
-    gains: Lanes,
+    /// By register and word: the places that each row fails.
+    sets: Vec<Lanes<u32>>,
+    /// A stretch's leaves, each with the rows that may meet one of its groups.
+    visits: Vec<(u32, u64)>,
     involved: Vec<usize>,
     betas: Betas,
+    memory: Memory,
+}
+
+/// What a leaf gives a row depends only on the set that the row fails, so a small program works each out once.
+#[derive(Default)]
+struct Memory {
+    /// Each leaf's cache, by a hash of the set: the latest set with that hash, and where its values start.
+    entries: Vec<(u32, u32)>,
+    /// The first few are zeros, and an entry that starts there is empty.
+    values: Vec<Octet>,
+}
+
+impl Memory {
+    const BLANKS: usize = WORD / OCTET;
+
+    fn forget(&mut self) {
+        self.entries.fill((0, 0));
+        self.values.resize(Self::BLANKS, Octet([0.0; OCTET]));
+    }
 }
 
 /// `B(a, c)`, with zeros for arguments of -1 and -2.
 #[derive(Default)]
 struct Betas {
     side: usize,
+    /// By `c + 2` and `a + 2`.
     values: Vec<f64>,
 }
 
 impl Betas {
-    fn new(distinct: usize) -> Self {
-        let side = distinct + 3;
+    fn new(places: usize) -> Self {
+        let side = places + 3;
         let mut values = vec![0.0; side * side];
-        for (a, row) in values.chunks_exact_mut(side).skip(2).enumerate() {
-            let mut beta = 1.0 / (a + 1) as f64;
-            for (c, value) in row[2..].iter_mut().enumerate() {
+        for (c, row) in values.chunks_exact_mut(side).skip(2).enumerate() {
+            let mut beta = 1.0 / (c + 1) as f64;
+            for (a, value) in row[2..].iter_mut().enumerate() {
                 *value = beta;
-                beta *= (c + 1) as f64 / (a + c + 2) as f64;
+                beta *= (a + 1) as f64 / (a + c + 2) as f64;
             }
         }
         Self { side, values }
     }
 
-    /// `B(a - less.0, c - less.1)` by `c`.
+    /// `B(a - less.0, c - less.1)` by `a`.
     #[inline(always)]
-    fn row(&self, a: usize, less: (usize, usize)) -> &[f64] {
-        &self.values[(a + 2 - less.0) * self.side + 2 - less.1..][..self.side - 2]
+    fn row(&self, c: usize, less: (usize, usize)) -> &[f64] {
+        &self.values[(c + 2 - less.1) * self.side + 2 - less.0..][..self.side - 2]
+    }
+}
+
+/// One row at one leaf.
+#[derive(Clone, Copy)]
+struct Meeting<'a> {
+    /// By word.
+    sets: &'a [Lanes<u32>],
+    row: usize,
+    leaf: &'a Leaf,
+}
+
+impl Meeting<'_> {
+    #[inline(always)]
+    fn failed(self, word: usize) -> u32 {
+        self.sets[word][self.row % BLOCK]
+    }
+
+    #[inline(always)]
+    fn failures(self) -> usize {
+        (0..self.sets.len()).map(|word| self.failed(word).count_ones() as usize).sum()
     }
 }
 
 impl BackgroundProgram {
     #[inline(always)]
-    pub fn run<S: Simd>(&self, span: Span<S>, lefts: &[u64], scratch: &mut BackgroundScratch, sums: &mut [Lanes]) {
-        scratch.reserve(self);
-        let mut failures = Lanes::<u16>::default();
-        let mut depth = 0;
-        for step in &self.steps {
-            match step {
-                &Step::Enter { split, side, place, is_new } => {
-                    let open = if is_new { u64::MAX } else { scratch.passing[place as usize] };
-                    let takes = taking(side.into(), lefts[split as usize]);
-                    depth += 1;
-                    scratch.passing[place as usize] = open & takes;
-                    scratch.turned[depth] = open & !takes;
-                    add_to_rows(span.simd, &mut failures, open & !takes, 1);
-                }
-                Step::Leaf { places, groups, slots } => {
-                    let slots = &self.leaf_slots[slots.start as usize..slots.end as usize];
-                    let (own, pairs) = slots.split_at(*places as usize);
-                    let met = self.meet(groups.start as usize..groups.end as usize, own.len(), span.rows, scratch);
-                    self.credit(span.simd, (met, own), &failures, depth, scratch, sums);
-                    if !pairs.is_empty() {
-                        self.credit_pairs(met, own.len(), pairs, scratch, sums);
-                    }
-                }
-                &Step::Leave { place, slot } => {
-                    let turned = scratch.turned[depth];
-                    scratch.passing[place as usize] |= turned;
-                    add_to_rows(span.simd, &mut failures, turned, u16::MAX);
-                    let (above, below) = scratch.losses.split_at_mut(depth);
-                    depth -= 1;
-                    settle(span, turned, &mut below[0], &mut above[depth], &mut sums[slot as usize]);
-                }
-            }
-        }
-    }
-
-    /// Lists each group with the rows that pass all of its failed players, and returns their count.
-    #[inline(always)]
-    fn meet(
-        &self,
-        groups: std::ops::Range<usize>,
-        places: usize,
-        rows: usize,
-        scratch: &mut BackgroundScratch,
-    ) -> usize {
-        let subsets = &mut scratch.subsets[..places.div_ceil(NIBBLE)];
-        for (table, passing) in subsets.iter_mut().zip(scratch.passing.as_chunks::<NIBBLE>().0) {
-            table[0] = first_rows(rows);
-            for (bit, &passes) in passing.iter().enumerate() {
-                (0..1 << bit).for_each(|subset| table[subset | 1 << bit] = table[subset] & passes);
-            }
-        }
-        if scratch.meetings.len() < groups.len() {
-            scratch.meetings.resize(groups.len(), (0, 0));
-        }
-        let meetings = &mut scratch.meetings[..groups.len()];
-        meetings.iter_mut().zip(groups.clone()).for_each(|(meeting, group)| *meeting = (group, u64::MAX));
-        for (nibble, table) in subsets.iter().enumerate() {
-            let failed = self.failed[groups.start * self.words + nibble * NIBBLE / 64..].iter().step_by(self.words);
-            for (meeting, failed) in meetings.iter_mut().zip(failed) {
-                meeting.1 &= table[(failed >> (nibble * NIBBLE % 64)) as usize % (1 << NIBBLE)];
-            }
-        }
-        groups.len()
-    }
-
-    #[inline(always)]
-    fn credit<S: Simd>(
+    pub fn run<S: Simd>(
         &self,
         simd: S,
-        (met, slots): (usize, &[u32]),
-        failures: &Lanes<u16>,
-        depth: usize,
+        rows: usize,
+        lefts: &[u64],
         scratch: &mut BackgroundScratch,
         sums: &mut [Lanes],
     ) {
-        let (losses, gains) = (&mut scratch.losses[depth], &mut scratch.gains);
-        for (group, rows) in nonempty(&scratch.meetings[..met]) {
-            let failed = &self.failed[group * self.words..][..self.words];
-            let gaining = failed.iter().map(|word| word.count_ones() as usize).sum();
-            let (gain, loss) = (scratch.betas.row(gaining, (1, 0)), scratch.betas.row(gaining, (0, 1)));
-            let (stake, is_dense) = (self.stakes[group], rows.count_ones() >= DENSE_ROWS);
-            if is_dense {
-                gains.fill(0.0);
+        scratch.reserve(self);
+        // Constant arguments let the compiler drop the loops over words and vectors from the common cases.
+        match (self.words, rows) {
+            (1, 1) => self.run_stretches(simd, 1, 1, lefts, scratch, sums),
+            (1, _) => self.run_stretches(simd, 1, rows, lefts, scratch, sums),
+            (words, _) => self.run_stretches(simd, words, rows, lefts, scratch, sums),
+        }
+    }
+
+    #[inline(always)]
+    fn run_stretches<S: Simd>(
+        &self,
+        simd: S,
+        words: usize,
+        rows: usize,
+        lefts: &[u64],
+        scratch: &mut BackgroundScratch,
+        sums: &mut [Lanes],
+    ) {
+        let BackgroundScratch { sets, visits, involved, betas, memory } = scratch;
+        let remembers = !memory.entries.is_empty();
+        if memory.values.len() > MOST_REMEMBERED {
+            memory.forget();
+        }
+        sets[..words].fill(Lanes::default());
+        for (forks, leaves) in self.stretches() {
+            if rows <= S::u32s::LEN {
+                self.run_forks(simd, forks, words, lefts, S::u32s::LEN, sets);
+            } else {
+                self.run_forks(simd, forks, words, lefts, BLOCK, sets);
             }
-            for row in ones(rows) {
-                let count = usize::from(failures[row]);
-                losses[row] += stake * loss[count];
-                gains[row] = stake * gain[count];
+            let meeting = |leaf: usize, row| {
+                let leaf = &self.leaves[leaf];
+                Meeting { sets: &sets[leaf.register as usize * words..][..words], row, leaf }
+            };
+            visits.resize(visits.len().max(leaves.len()), (0, 0));
+            let mut count = 0;
+            for leaf in leaves {
+                let met = if remembers { first_rows(rows) } else { self.sift(simd, meeting(leaf, 0), rows) };
+                visits[count] = (leaf as u32, met);
+                count += usize::from(met != 0);
             }
-            for (word, &failed) in failed.iter().enumerate() {
-                for bit in ones(failed) {
-                    let sum = &mut sums[slots[64 * word + bit] as usize];
-                    if is_dense {
-                        Span { simd, rows: BLOCK }.add_all(sum, gains);
-                    } else {
-                        ones(rows).for_each(|row| sum[row] += gains[row]);
-                    }
+            for (leaf, met) in visits[..count].iter().map(|&(leaf, met)| (leaf as usize, met)) {
+                if remembers {
+                    self.recall(simd, meeting(leaf, 0), rows, betas, memory, sums);
+                } else {
+                    self.credit(simd, meeting(leaf, 0), met, betas, sums);
+                }
+                for row in ones(if self.has_pairs { met } else { 0 }) {
+                    self.credit_pairs(simd, meeting(leaf, row), betas, involved, sums);
                 }
             }
         }
     }
 
-    fn credit_pairs(
+    /// Of the first rows, at least those that meet some group of a leaf.
+    #[inline(always)]
+    fn sift<S: Simd>(&self, simd: S, first: Meeting, rows: usize) -> u64 {
+        let groups = first.leaf.groups.start as usize..first.leaf.groups.end as usize;
+        if rows == 1 && groups.len() <= SETS_AT_ONCE {
+            return (self.met(simd, first, groups) != 0).into();
+        }
+        if rows <= SIFTED_ROWS {
+            return first_rows(rows);
+        }
+        let mut shared = Lanes([u32::MAX; BLOCK]);
+        for &failed in &self.failed[0][groups] {
+            shared.combine(
+                &first.sets[0],
+                #[inline(always)]
+                |least, own| least.min(own & failed),
+            );
+        }
+        rows_where(
+            simd,
+            &shared,
+            #[inline(always)]
+            |shared| shared.simd_eq(0),
+        ) & first_rows(rows)
+    }
+
+    /// Among up to 64 groups, those that fail no place that the row fails.
+    #[inline(always)]
+    fn met<S: Simd>(&self, simd: S, meeting: Meeting, groups: Range<usize>) -> u64 {
+        let (mut met, mut done) = (0, 0);
+        loop {
+            let mut shared = u32x16::splat(simd, 0);
+            for word in 0..meeting.sets.len() {
+                shared |= u32x16::from_slice(simd, &self.failed[word][groups.start + done..][..SETS_AT_ONCE])
+                    & meeting.failed(word);
+            }
+            met |= shared.simd_eq(0).to_bitmask() << done;
+            done += SETS_AT_ONCE;
+            if done >= groups.len() {
+                return met & first_rows(groups.len());
+            }
+        }
+    }
+
+    /// Calls `visit` with each group that the row meets, and the number of places that this group fails.
+    #[inline(always)]
+    fn each_met<S: Simd>(&self, simd: S, meeting: Meeting, mut visit: impl FnMut(usize, usize)) {
+        let (mut first, end) = (meeting.leaf.groups.start as usize, meeting.leaf.groups.end as usize);
+        while first < end {
+            for group in ones(self.met(simd, meeting, first..end.min(first + BLOCK))).map(|at| first + at) {
+                visit(group, (0..meeting.sets.len()).map(|word| self.failed[word][group].count_ones() as usize).sum());
+            }
+            first += BLOCK;
+        }
+    }
+
+    /// Credits some rows at the leaf of `first`.
+    #[inline(always)]
+    fn credit<S: Simd>(&self, simd: S, first: Meeting, rows: u64, betas: &Betas, sums: &mut [Lanes]) {
+        let slots = self.slots_of(first.leaf);
+        for row in ones(rows) {
+            self.each_octet(
+                simd,
+                Meeting { row, ..first },
+                betas,
+                #[inline(always)]
+                |octet, values| {
+                    for (&slot, value) in slots.iter().skip(octet * OCTET).zip(values.0) {
+                        sums[slot as usize][row] += value;
+                    }
+                },
+            );
+        }
+    }
+
+    /// The same for a block's first rows, with each set worked out only once.
+    #[inline(always)]
+    fn recall<S: Simd>(
         &self,
-        met: usize,
-        places: usize,
-        slots: &[u32],
-        scratch: &mut BackgroundScratch,
+        simd: S,
+        first: Meeting,
+        rows: usize,
+        betas: &Betas,
+        memory: &mut Memory,
         sums: &mut [Lanes],
     ) {
-        let involved = &mut scratch.involved;
-        for (group, rows) in nonempty(&scratch.meetings[..met]) {
-            involved.clear();
-            for (word, &failed) in self.failed[group * self.words..][..self.words].iter().enumerate() {
-                involved.extend(ones(failed).map(|bit| 64 * word + bit));
+        let (hash, sets) = (Hash::new(first.leaf.places as usize, CACHE_BITS), &first.sets[0]);
+        let (entries, mut starts) = (&mut memory.entries[first.leaf.first_entry..], Lanes::<u32>::default());
+        look_up(entries, hash, &sets[..rows], &mut starts);
+        for row in ones(
+            first_rows(rows)
+                & rows_where(
+                    simd,
+                    &starts,
+                    #[inline(always)]
+                    |starts| starts.simd_eq(0),
+                ),
+        ) {
+            let entry = &mut entries[hash.of(sets[row])];
+            if entry.0 != sets[row] || entry.1 == 0 {
+                *entry = (sets[row], memory.values.len() as u32);
+                self.each_octet(
+                    simd,
+                    Meeting { row, ..first },
+                    betas,
+                    #[inline(always)]
+                    |_, values| memory.values.push(values),
+                );
             }
-            let gaining = involved.len();
-            for row in ones(rows) {
-                involved.truncate(gaining);
-                involved.extend((0..places).filter(|&place| scratch.passing[place] >> row & 1 == 0));
-                let half = |less| self.stakes[group] / 2.0 * scratch.betas.row(gaining, less)[involved.len() - gaining];
+            starts[row] = entry.1;
+        }
+        for (octet, slots) in self.slots_of(first.leaf).chunks(OCTET).enumerate() {
+            add_turned(
+                simd,
+                rows,
+                slots,
+                sums,
+                #[inline(always)]
+                |start| {
+                    let mut vectors = [f64x8::splat(simd, 0.0); OCTET];
+                    for (vector, &at) in vectors.iter_mut().zip(&starts[start..start + OCTET]) {
+                        *vector = f64x8::load_array_ref(simd, &memory.values[at as usize + octet].0);
+                    }
+                    vectors
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn slots_of(&self, leaf: &Leaf) -> &[u32] {
+        &self.slots[leaf.slots as usize..][..leaf.places as usize]
+    }
+
+    /// Hands over what a leaf gives a row, eight places at a time.
+    #[inline(always)]
+    fn each_octet<S: Simd>(&self, simd: S, meeting: Meeting, betas: &Betas, mut take: impl FnMut(usize, Octet)) {
+        let places = meeting.leaf.places as usize;
+        if places <= OCTET {
+            return take(0, self.values::<S, 1>(simd, meeting, 0, betas)[0]);
+        }
+        for first in (0..places).step_by(2 * OCTET) {
+            let [low, high] = self.values::<S, 2>(simd, meeting, first, betas);
+            take(first / OCTET, low);
+            take(first / OCTET + 1, high);
+        }
+    }
+
+    /// What a leaf gives a row's places from `first` on.
+    #[inline(always)]
+    fn values<S: Simd, const N: usize>(&self, simd: S, meeting: Meeting, first: usize, betas: &Betas) -> [Octet; N] {
+        let (gain, loss) = (betas.row(meeting.failures(), (1, 0)), betas.row(meeting.failures(), (0, 1)));
+        let (word, failed) = (first / WORD, &self.failed[first / WORD][..self.stakes.len()]);
+        let members = |set: u32, octet: usize| {
+            f64x8::load_array_ref(simd, &MEMBERS[usize::from((set >> (first % WORD + octet * OCTET)) as u8)].0)
+        };
+        let (mut gains, mut lost) = ([f64x8::splat(simd, 0.0); N], 0.0);
+        self.each_met(
+            simd,
+            meeting,
+            #[inline(always)]
+            |group, gaining| {
+                let stake = self.stakes[group];
+                lost -= stake * loss[gaining];
+                for (octet, gains) in gains.iter_mut().enumerate() {
+                    *gains = members(failed[group], octet).mul_add(stake * gain[gaining], *gains);
+                }
+            },
+        );
+        let mut values = [Octet([0.0; OCTET]); N];
+        for (octet, values) in values.iter_mut().enumerate() {
+            values.0 = members(meeting.failed(word), octet).mul_add(lost, gains[octet]).to_array();
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn credit_pairs<S: Simd>(
+        &self,
+        simd: S,
+        meeting: Meeting,
+        betas: &Betas,
+        involved: &mut Vec<usize>,
+        sums: &mut [Lanes],
+    ) {
+        let (places, losing) = (meeting.leaf.places as usize, meeting.failures());
+        let slots = &self.slots[meeting.leaf.slots as usize + places..][..places * places];
+        let places_in = |word: usize, set: u32| ones(set.into()).map(move |bit| word * WORD + bit);
+        involved.clear();
+        involved.extend((0..self.words).flat_map(|word| places_in(word, meeting.failed(word))));
+        self.each_met(
+            simd,
+            meeting,
+            #[inline(always)]
+            |group, gaining| {
+                involved.truncate(losing);
+                involved.extend((0..self.words).flat_map(|word| places_in(word, self.failed[word][group])));
+                let half = |less| self.stakes[group] / 2.0 * betas.row(losing, less)[gaining];
                 let by_losers = [half((2, 0)), -half((1, 1)), half((0, 2))];
                 for (first, &place) in involved.iter().enumerate() {
                     for (second, &other) in involved[..first].iter().enumerate() {
-                        let losers = usize::from(first >= gaining) + usize::from(second >= gaining);
-                        sums[slots[place * places + other] as usize][row] += by_losers[losers];
+                        let losers = usize::from(first < losing) + usize::from(second < losing);
+                        sums[slots[place * places + other] as usize][meeting.row] += by_losers[losers];
                     }
                 }
-            }
-        }
+            },
+        );
     }
 }
 
-/// The groups that meet some row. Finding them a word at a time spares a branch for each group.
-#[inline(always)]
-fn nonempty(meetings: &[(usize, u64)]) -> impl Iterator<Item = (usize, u64)> {
-    meetings.chunks(64).flat_map(|chunk| {
-        let found = chunk.iter().rev().fold(0, |found, meeting| found << 1 | u64::from(meeting.1 != 0));
-        ones(found).map(|at| chunk[at])
-    })
-}
-
-/// Charges the rows that turned away at an edge with the losses below it, and moves those up.
-#[inline(always)]
-fn settle<S: Simd>(span: Span<S>, turned: u64, below: &mut Lanes, above: &mut Lanes, sum: &mut Lanes) {
-    let mut turned = span.masks(turned);
-    for start in span.starts() {
-        let loss = span.load(below, start);
-        span.store(below, start, span.splat(0.0));
-        span.add(above, start, loss);
-        span.store(sum, start, span.load(sum, start) - turned.advance().select(loss, span.splat(0.0)));
+/// Where each set's values start, or zero. Kept out of vector code, whose gathers are slower.
+#[inline(never)]
+fn look_up(entries: &[(u32, u32)], hash: Hash, sets: &[u32], starts: &mut Lanes<u32>) {
+    for (start, &set) in starts.iter_mut().zip(sets) {
+        let entry = entries[hash.of(set)];
+        *start = std::hint::select_unpredictable(entry.0 == set, entry.1, 0);
     }
 }
 
 impl BackgroundScratch {
+    /// To be called before a program's first block.
+    pub fn start(&mut self, program: &BackgroundProgram, rows: usize) {
+        let remembers = program.words == 1 && rows > SIFTED_ROWS && program.entries <= MOST_REMEMBERED;
+        self.memory.entries.resize(if remembers { program.entries } else { 0 }, (0, 0));
+        self.memory.forget();
+    }
+
     fn reserve(&mut self, program: &BackgroundProgram) {
-        if self.turned.len() <= program.depth {
-            self.turned.resize(program.depth + 1, 0);
-            self.losses.resize(program.depth + 1, Lanes::default());
-        }
-        if self.betas.side < program.distinct + 3 {
-            self.betas = Betas::new(program.distinct);
-            self.passing.resize(program.distinct.next_multiple_of(NIBBLE), 0);
-            self.subsets.resize(program.distinct.div_ceil(NIBBLE), [0; 1 << NIBBLE]);
+        self.sets.resize(self.sets.len().max(program.registers * program.words), Lanes::default());
+        if self.betas.side < program.most_places + 3 {
+            self.betas = Betas::new(program.most_places);
         }
     }
 }

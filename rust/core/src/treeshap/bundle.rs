@@ -3,13 +3,13 @@
 //! An entry has players in the vector lanes, while sums have rows in them. Adding a bundle's entries
 //! up first means that they are turned from one layout to the other only once.
 
-use fearless_simd::{dispatch, f64x4, f64x8, prelude::*};
+use fearless_simd::{dispatch, f64x8, prelude::*};
 
 use super::program::{Routed, Scratch};
 use super::table::{Distinct, Table};
 use crate::Result;
 use crate::parallel::Progress;
-use crate::vectors::{BLOCK, Lanes, Level, Span};
+use crate::vectors::{BLOCK, Lanes, Level, add_turned};
 
 /// Slots in a strip, which is one cache line of an entry.
 pub const STRIP: usize = 8;
@@ -93,14 +93,10 @@ impl Bundle {
                 }
             });
         }
-        let turned = &mut own_sums.as_chunks_mut().0[0];
         for (entries, slots) in entries.iter().zip(self.slots.chunks(STRIP)) {
             dispatch!(level, simd => {
                 for (block, numbers) in numbers.chunks_exact(tables).enumerate() {
-                    look_up(simd, entries, numbers, turned);
-                    for (&slot, values) in slots.iter().zip(turned.iter()) {
-                        Span { simd, rows: BLOCK }.add_all(&mut sums[slot as usize + block], values);
-                    }
+                    look_up(simd, entries, numbers, slots, &mut sums[block..]);
                 }
             });
         }
@@ -115,35 +111,27 @@ fn grown<T: Clone + Default>(items: &mut Vec<T>, length: usize) -> &mut [T] {
 }
 
 #[inline(always)]
-fn look_up<S: Simd>(simd: S, entries: &[Strip], numbers: &[Lanes<u32>], turned: &mut [Lanes; STRIP]) {
+fn look_up<S: Simd>(simd: S, entries: &[Strip], numbers: &[Lanes<u32>], slots: &[u32], sums: &mut [Lanes]) {
     let [first, others @ ..] = numbers else { return };
-    let entry = |number: u32| &entries[number as usize].0;
-    for start in (0..BLOCK / 4).map(|four| 4 * four) {
-        let mut totals = [f64x8::splat(simd, 0.0); 4];
-        for (row, total) in totals.iter_mut().enumerate() {
-            *total = f64x8::from_slice(simd, entry(first[start + row]));
-        }
-        for numbers in others {
+    add_turned(
+        simd,
+        BLOCK,
+        slots,
+        sums,
+        #[inline(always)]
+        |start| {
+            let entry =
+                |numbers: &Lanes<u32>, row| f64x8::load_array_ref(simd, &entries[numbers[start + row] as usize].0);
+            let mut totals = [f64x8::splat(simd, 0.0); STRIP];
             for (row, total) in totals.iter_mut().enumerate() {
-                *total += f64x8::from_slice(simd, entry(numbers[start + row]));
+                *total = entry(first, row);
             }
-        }
-        let [a, b, c, d] = [totals[0].split(), totals[1].split(), totals[2].split(), totals[3].split()];
-        let halves = [transposed([a.0, b.0, c.0, d.0]), transposed([a.1, b.1, c.1, d.1])];
-        for (lanes, rows) in turned.iter_mut().zip(halves.as_flattened()) {
-            rows.store_slice(&mut lanes[start..start + 4]);
-        }
-    }
-}
-
-#[inline(always)]
-fn transposed<S: Simd>([a, b, c, d]: [f64x4<S>; 4]) -> [f64x4<S>; 4] {
-    let ((a, c), (b, d)) = ((a.split(), c.split()), (b.split(), d.split()));
-    let ((a, c), (b, d)) = ((a.0.combine(c.0), a.1.combine(c.1)), (b.0.combine(d.0), b.1.combine(d.1)));
-    [pairs(a, b, 0), pairs(a, b, 1), pairs(c, d, 0), pairs(c, d, 1)]
-}
-
-#[inline(always)]
-fn pairs<S: Simd>(a: f64x4<S>, b: f64x4<S>, at: usize) -> f64x4<S> {
-    f64x4::load_array(a.simd, [a[at], b[at], a[2 + at], b[2 + at]])
+            for numbers in others {
+                for (row, total) in totals.iter_mut().enumerate() {
+                    *total += entry(numbers, row);
+                }
+            }
+            totals
+        },
+    );
 }

@@ -3,16 +3,64 @@
 //! Every choice gives the same values, so the estimates only need to be roughly right. They depend
 //! on neither the thread count nor the processor, which keeps results repeatable.
 
-use std::ops::Range;
-
+use super::background::CACHE_BITS;
+use super::background_kernel::MOST_REMEMBERED;
 use super::bundle::STRIP;
 use super::path::points_for;
-use super::shape::{Child, Shape};
+use super::shape::{Child, Fork, Outline, Shape};
 use super::table::MAX_BITS;
-use crate::vectors::BLOCK;
 
 /// Up to this many rows go through the trees one at a time.
 pub const ONE_BY_ONE_ROWS: usize = 3;
+
+/// Up to this many rows never repay the search for tables.
+const ROWS_WITHOUT_TABLES: f64 = 128.0;
+/// By how much one more bit multiplies the patterns that real rows show. Bits are neither even nor independent.
+const PATTERNS_PER_BIT: f64 = 1.57;
+/// The share of a leaf's groups of background rows that one row can meet.
+const MET_SHARE: f64 = 0.2;
+
+/// The fitted cycles and bytes of a fork of the path-dependent kernel.
+mod path {
+    pub const COMPILE: f64 = 250.0;
+    pub const VISIT: f64 = 0.6;
+    pub const PER_POINT: f64 = 1.3;
+    pub const PER_POINT_AND_PARTNER: f64 = 0.5;
+    pub const CONSTANTS_PER_POINT: f64 = 9.0;
+    pub const CONSTANTS_PER_POINT_AND_PARTNER: f64 = 2.0;
+    /// Both the cycles that make a constant and the bytes that hold it.
+    pub const PER_CONSTANT: f64 = 8.0;
+    pub const BYTES: f64 = 100.0;
+}
+
+/// The same for a fork of the background kernel, and for its leaves.
+mod background {
+    pub const COMPILE: f64 = 400.0;
+    pub const ROUTE_ROW: f64 = 0.3;
+    pub const GROUP_ROW: f64 = 5.0;
+    pub const VISIT: f64 = 0.5;
+    pub const SIFT_GROUP: f64 = 0.05;
+    pub const MET_LEAF: f64 = 25.0;
+    pub const MET_PLAYER: f64 = 1.5;
+    pub const MET_GROUP: f64 = 12.0;
+    pub const RECALL_STRIP: f64 = 10.0;
+    pub const BYTES: f64 = 100.0;
+}
+
+/// The same for a table.
+mod table {
+    pub const COMPILE: f64 = 6000.0;
+    pub const COMPILE_WITH_BACKGROUND: f64 = 40_000.0;
+    pub const MERGE_BACKGROUND_ROW: f64 = 3.0;
+    /// Starting to fill a table costs as much as this many entries.
+    pub const START_ENTRIES: f64 = 30.0;
+    pub const FILL_ENTRY: f64 = 20.0;
+    pub const FILL_STRIP: f64 = 15.0;
+    pub const LOOK_UP: f64 = 2.0;
+    pub const LOOK_UP_BIT: f64 = 0.15;
+    pub const LOOK_UP_STRIP: f64 = 4.0;
+    pub const BYTES: f64 = 500.0;
+}
 
 /// The size of the job.
 #[derive(Clone, Copy)]
@@ -22,12 +70,14 @@ pub struct Demand {
     pub task_rows: f64,
     pub background_rows: Option<f64>,
     pub pairs: bool,
+    /// Whether the background kernel remembers what each leaf gives.
+    pub remembers: bool,
 }
 
 #[derive(Default)]
 pub struct Choice {
-    /// Subtrees to tabulate, as ascending ranges of forks.
-    pub tables: Vec<Range<usize>>,
+    /// By fork: the top fork of the table that holds it, if any. Empty if there is no table.
+    pub tables: Vec<Option<u32>>,
     pub bytes: f64,
     pub compile_cycles: f64,
     pub cycles_per_row: f64,
@@ -49,35 +99,56 @@ impl std::ops::Add for Cost {
     }
 }
 
-/// A subtree, summed up from its forks.
-#[derive(Clone, Copy, Default)]
-struct Subtree {
-    forks: usize,
+/// Connected forks that could be one table, summed up.
+#[derive(Clone, Copy)]
+struct Crown {
+    forks: u32,
+    leaves: u32,
     /// Its splits and its players, each as a bit modulo 64.
     splits: u64,
     players: u64,
     /// The most distinct players on a path through it.
     distinct: u32,
-    /// With no table anywhere in it.
-    direct: Cost,
-    best: Cost,
-    /// Whether the best way leaves any fork to the tree's own program.
-    needs_program: bool,
-    is_table: bool,
+    /// The sum over its leaves of the chance that a mix reaches them.
+    meeting: f64,
+    /// All that hangs below it.
+    below: Way,
 }
 
-/// About how many patterns of this many bits real rows show. Bits are neither even nor independent.
+/// One way to handle some subtrees.
+#[derive(Clone, Copy, Default)]
+struct Way {
+    cost: Cost,
+    /// Whether it leaves any leaf to the tree's own program, which then needs every fork above that leaf.
+    needs_program: bool,
+}
+
+/// The best found for the subtree of a fork.
+#[derive(Clone, Copy, Default)]
+struct Subtree {
+    best: Way,
+    is_table: bool,
+    /// The best crown that starts at the fork, and whether it takes in those of the fork's children.
+    crown: Option<Crown>,
+    takes_children: bool,
+}
+
+/// About how many patterns of this many bits real rows show.
 fn patterns(bits: usize, rows: f64) -> f64 {
     const UNLIMITED: [f64; 41] = {
         let (mut counts, mut bits) = ([1.0; 41], 1);
         while bits < counts.len() {
-            counts[bits] = 1.57 * counts[bits - 1];
+            counts[bits] = PATTERNS_PER_BIT * counts[bits - 1];
             bits += 1;
         }
         counts
     };
-    let unlimited = UNLIMITED[bits.min(40)];
-    unlimited * rows / (unlimited + rows)
+    capped(UNLIMITED[bits.min(40)], rows)
+}
+
+/// A smooth minimum.
+fn capped(count: f64, most: f64) -> f64 {
+    count * most / (count + most)
 }
 
 impl Demand {
@@ -85,110 +156,180 @@ impl Demand {
         self.rows <= ONE_BY_ONE_ROWS as f64 && !self.pairs
     }
 
-    /// A fork with `distinct` players on its path, in a program with `longest` on some path.
-    fn fork(&self, distinct: u32, longest: u32, leaves: f64) -> Cost {
-        let (players, points) = (f64::from(distinct), points_for(longest as usize) as f64);
+    /// A fork in a program with `longest` players on some path.
+    fn fork(&self, outline: Outline, longest: u32, leaves: f64) -> Cost {
+        let (players, points) = (f64::from(outline.through), points_for(longest as usize) as f64);
         let partners = if self.pairs { players } else { 0.0 };
         let Some(background_rows) = self.background_rows else {
-            let constants = if self.is_one_by_one() { 0.0 } else { points * (9.0 + 2.0 * partners) };
-            let per_row = 0.6 + points * (1.3 + 0.5 * partners);
-            return Cost { once: 250.0 + 8.0 * constants, per_row, bytes: 100.0 + 8.0 * constants };
+            let per_point = path::CONSTANTS_PER_POINT + path::CONSTANTS_PER_POINT_AND_PARTNER * partners;
+            let constants = if self.is_one_by_one() { 0.0 } else { path::PER_CONSTANT * points * per_point };
+            let per_row = path::VISIT + points * (path::PER_POINT + path::PER_POINT_AND_PARTNER * partners);
+            return Cost { once: path::COMPILE + constants, per_row, bytes: path::BYTES + constants };
         };
-        let per_row = 4.0 + leaves * patterns(distinct as usize, background_rows) * (1.0 + partners);
+        let groups = patterns(outline.through as usize, background_rows);
+        let met_rows = f64::from(outline.meeting) * background_rows;
+        let met_groups = capped(met_rows, MET_SHARE * groups);
+        let worked_out = background::SIFT_GROUP * groups
+            + capped(met_rows, 1.0) * (background::MET_LEAF + background::MET_PLAYER * players)
+            + met_groups * background::MET_GROUP;
+        let remembered = background::RECALL_STRIP * (players / STRIP as f64).ceil()
+            + worked_out * patterns(outline.through as usize, self.task_rows) / self.task_rows;
+        let per_leaf = if self.remembers { remembered } else { worked_out } + met_groups * partners * partners;
         // Memory must hold whatever the rows are, so it counts on every pattern that there can be.
-        let groups = background_rows.min((1_u64 << distinct.min(40)) as f64);
-        let bytes =
-            100.0 + leaves * (groups * 8.0 * (1.0 + (players / 64.0).ceil()) + 4.0 * players * (1.0 + partners));
-        Cost { once: 400.0 + background_rows * (2.0 + 8.0 * leaves), per_row, bytes }
+        let most_groups =
+            if outline.through > 12 { background_rows } else { background_rows.min(f64::from(1 << outline.through)) };
+        let bytes = background::BYTES
+            + leaves * (most_groups * (8.0 + 4.0 * (players / 32.0).ceil()) + 4.0 * players * (1.0 + partners));
+        let once = background::COMPILE + background_rows * (background::ROUTE_ROW + background::GROUP_ROW * leaves);
+        Cost { once, per_row: background::VISIT + leaves * per_leaf, bytes }
     }
 
     fn total(&self, cost: Cost) -> f64 {
         cost.once + cost.per_row * self.rows
     }
 
-    fn table(&self, subtree: &Subtree, bits: usize, above: u32, players: u32) -> Cost {
+    fn table(&self, crown: &Crown, bits: usize, above: u32, players: u32) -> Cost {
         let players = f64::from(players);
-        let slots = if self.pairs { players * (1.0 + f64::from(subtree.distinct)) / 2.0 } else { players };
+        let slots = if self.pairs { players * (1.0 + f64::from(crown.distinct)) / 2.0 } else { players };
         let (strips, entries) = ((slots / STRIP as f64).ceil(), patterns(bits, self.task_rows));
-        let merged = Self { background_rows: self.background_rows.map(|rows| rows.min((1 << bits) as f64)), ..*self };
-        let (link, fork) =
-            (merged.fork(above / 2, subtree.distinct, 0.0), merged.fork(subtree.distinct, subtree.distinct, 1.0));
-        let (links, forks) = (f64::from(above), subtree.forks as f64 + 0.5);
-        let filling = (entries + 30.0) * (links * link.per_row + forks * fork.per_row + 20.0 + 15.0 * strips);
+        let (links, forks, leaves) = (f64::from(above), f64::from(crown.forks), f64::from(crown.leaves));
+        let merged = Self {
+            background_rows: self.background_rows.map(|rows| patterns(bits, rows)),
+            task_rows: entries,
+            remembers: true,
+            ..*self
+        };
+        let outline = |through| Outline { above, through, meeting: (crown.meeting / leaves) as f32 };
+        let link = merged.fork(outline(above / 2), crown.distinct, 0.0);
+        let fork = merged.fork(outline(crown.distinct), crown.distinct, leaves / forks);
+        let per_entry = links * link.per_row + forks * fork.per_row + table::FILL_ENTRY + table::FILL_STRIP * strips;
+        let filling = (entries + table::START_ENTRIES) * per_entry;
+        let looking_up = table::LOOK_UP + table::LOOK_UP_BIT * bits as f64 + table::LOOK_UP_STRIP * strips;
+        let compiling = self
+            .background_rows
+            .map_or(table::COMPILE, |rows| table::COMPILE_WITH_BACKGROUND + table::MERGE_BACKGROUND_ROW * rows);
         Cost {
-            once: 6000.0 + links * link.once + forks * fork.once + 5.0 * self.background_rows.unwrap_or(0.0),
-            per_row: filling / self.task_rows + 2.0 + 0.15 * bits as f64 + 6.0 * strips,
-            bytes: 500.0 + links * link.bytes + forks * fork.bytes,
+            once: compiling + links * link.once + forks * fork.once,
+            per_row: filling / self.task_rows + looking_up,
+            bytes: table::BYTES + links * link.bytes + forks * fork.bytes,
         }
     }
 }
 
-/// `distinct` is the shape's [`Shape::distinct_players`].
-pub fn choose(shape: &Shape, distinct: &[[u32; 2]], splits: usize, demand: Demand) -> Choice {
+pub fn choose(shape: &Shape, outlines: &[Outline], splits: usize, demand: Demand) -> Choice {
     let forks = &shape.forks;
-    let longest = distinct.iter().map(|counts| counts[1]).max().unwrap_or(0);
+    let longest = outlines.iter().map(|outline| outline.through).max().unwrap_or(0);
+    let sets: f64 = forks
+        .iter()
+        .zip(outlines)
+        .map(|(fork, outline)| f64::from(worthy_leaves(fork)) * f64::from(1 << outline.through.min(CACHE_BITS as u32)))
+        .sum();
+    let demand = Demand { remembers: sets <= MOST_REMEMBERED as f64, ..demand };
+    let own_cost = |at: usize| demand.fork(outlines[at], longest, worthy_leaves(&forks[at]).into());
+    let direct = (0..forks.len()).map(own_cost).fold(Cost::default(), |total, cost| total + cost);
+    if demand.rows <= ROWS_WITHOUT_TABLES {
+        return Choice::of(direct, Vec::new());
+    }
     let mut players_above = vec![0_u64; forks.len()];
     for (index, fork) in forks.iter().enumerate() {
         below(fork.children).for_each(|at| players_above[at] = players_above[index] | 1 << (fork.player % 64));
     }
     let mut subtrees = vec![Subtree::default(); forks.len()];
     for (index, fork) in forks.iter().enumerate().rev() {
-        let leaves = fork.children.iter().filter(|child| matches!(child, Child::Leaf(value) if *value != 0.0)).count();
-        let own = demand.fork(distinct[index][1], longest, leaves as f64);
-        let mut subtree = Subtree {
-            forks: 1,
-            splits: 1 << (fork.split % 64),
-            players: 1 << (fork.player % 64),
-            distinct: distinct[index][1],
-            direct: own,
-            needs_program: leaves > 0,
-            ..Subtree::default()
-        };
-        below(fork.children).for_each(|at| subtree.absorb(&subtrees[at]));
-        subtree.best = subtree.best + if subtree.needs_program { own } else { Cost::default() };
-        let own_bits = if splits <= 64 { subtree.splits.count_ones() as usize } else { subtree.forks };
-        let players = (subtree.players | players_above[index]).count_ones();
-        let bits = own_bits + distinct[index][0] as usize;
-        if demand.rows > BLOCK as f64 && bits <= MAX_BITS {
-            let table = demand.table(&subtree, bits, distinct[index][0], players);
-            // Forks above a table may drop out of the tree's program, which its own cost does not show.
-            let spared = if subtree.needs_program && index > 0 {
-                demand.total(demand.fork(distinct[index][0], longest, 0.0))
-            } else {
-                0.0
+        let (outline, children) = (outlines[index], || below(fork.children).map(|at| &subtrees[at]));
+        let link = demand.fork(outline, longest, 0.0);
+        let hanging = children().fold(Way::default(), |way, child| way + child.best);
+        let alone = Crown::of(fork, outline, hanging.after(link));
+        let leafless = Crown { below: Way::default(), ..alone };
+        let joined = children().try_fold(leafless, |crown, child| Some(crown.joined(child.crown?)));
+        let joined =
+            joined.filter(|crown| crown.forks > 1).map(|crown| Crown { below: crown.below.after(link), ..crown });
+        let by_program = Way { cost: hanging.cost + own_cost(index), needs_program: true };
+        let mut subtree =
+            Subtree { best: if alone.leaves > 0 { by_program } else { alone.below }, ..Subtree::default() };
+        // A way that needs no program may spare the fork above too, which its own cost does not show.
+        let total =
+            |way: Way| demand.total(way.cost) + if way.needs_program && index > 0 { demand.total(link) } else { 0.0 };
+        let mut least = f64::INFINITY;
+        for crown in [Some(alone), joined].into_iter().flatten().filter(|crown| crown.leaves > 0) {
+            let bits = (outline.above + if splits <= 64 { crown.splits.count_ones() } else { crown.forks }) as usize;
+            let players = (crown.players | players_above[index]).count_ones();
+            let Some(table) = (bits <= MAX_BITS).then(|| demand.table(&crown, bits, outline.above, players)) else {
+                continue;
             };
-            if demand.total(table) < demand.total(subtree.best) + spared {
-                subtree = Subtree { best: table, needs_program: false, is_table: true, ..subtree };
+            let way = Way { cost: crown.below.cost + table, ..crown.below };
+            if total(way) < least {
+                (least, subtree.crown, subtree.takes_children) = (total(way), Some(crown), crown.forks > 1);
+                if least < total(subtree.best) || subtree.is_table {
+                    (subtree.best, subtree.is_table) = (way, true);
+                }
             }
         }
         subtrees[index] = subtree;
     }
-    collect(&subtrees, demand)
-}
-
-impl Subtree {
-    fn absorb(&mut self, child: &Self) {
-        self.forks += child.forks;
-        self.splits |= child.splits;
-        self.players |= child.players;
-        self.distinct = self.distinct.max(child.distinct);
-        self.direct = self.direct + child.direct;
-        self.best = self.best + child.best;
-        self.needs_program |= child.needs_program;
+    let best = subtrees[0].best.cost;
+    if demand.total(best) < demand.total(direct) {
+        Choice::of(best, tops(forks, &subtrees))
+    } else {
+        Choice::of(direct, Vec::new())
     }
 }
 
-fn collect(subtrees: &[Subtree], demand: Demand) -> Choice {
-    let Subtree { direct, best, .. } = subtrees[0];
-    let uses_tables = demand.total(best) < demand.total(direct);
-    let (mut tables, mut index) = (Vec::new(), 0);
-    while uses_tables && index < subtrees.len() {
-        let subtree = &subtrees[index];
-        tables.extend(subtree.is_table.then_some(index..index + subtree.forks));
-        index += if subtree.is_table { subtree.forks } else { 1 };
+/// By fork: the top of its table.
+fn tops(forks: &[Fork], subtrees: &[Subtree]) -> Vec<Option<u32>> {
+    let mut tops = vec![None; forks.len()];
+    for (index, (fork, subtree)) in forks.iter().zip(subtrees).enumerate() {
+        tops[index] = tops[index].or(subtree.is_table.then_some(index as u32));
+        if subtree.takes_children {
+            below(fork.children).for_each(|at| tops[at] = tops[index]);
+        }
     }
-    let cost = if uses_tables { best } else { direct };
-    Choice { tables, bytes: cost.bytes, compile_cycles: cost.once, cycles_per_row: cost.per_row }
+    tops
+}
+
+impl Choice {
+    fn of(cost: Cost, tables: Vec<Option<u32>>) -> Self {
+        Self { tables, bytes: cost.bytes, compile_cycles: cost.once, cycles_per_row: cost.per_row }
+    }
+}
+
+impl Crown {
+    fn of(fork: &Fork, outline: Outline, below: Way) -> Self {
+        let (splits, players, leaves) = (1 << (fork.split % 64), 1 << (fork.player % 64), worthy_leaves(fork));
+        let meeting = f64::from(outline.meeting) * f64::from(leaves);
+        Self { forks: 1, leaves, splits, players, distinct: outline.through, meeting, below }
+    }
+
+    fn joined(self, other: Self) -> Self {
+        Self {
+            forks: self.forks + other.forks,
+            leaves: self.leaves + other.leaves,
+            splits: self.splits | other.splits,
+            players: self.players | other.players,
+            distinct: self.distinct.max(other.distinct),
+            meeting: self.meeting + other.meeting,
+            below: self.below + other.below,
+        }
+    }
+}
+
+impl Way {
+    /// With a fork above it, which costs this if the program has to pass it.
+    fn after(self, link: Cost) -> Self {
+        if self.needs_program { Self { cost: self.cost + link, ..self } } else { self }
+    }
+}
+
+impl std::ops::Add for Way {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { cost: self.cost + other.cost, needs_program: self.needs_program || other.needs_program }
+    }
+}
+
+fn worthy_leaves(fork: &Fork) -> u32 {
+    fork.children.iter().map(|child| u32::from(matches!(child, Child::Leaf(value) if *value != 0.0))).sum()
 }
 
 fn below(children: [Child; 2]) -> impl Iterator<Item = usize> {
@@ -196,7 +337,7 @@ fn below(children: [Child; 2]) -> impl Iterator<Item = usize> {
 }
 
 /// The memory of a tree's program, with no tables.
-pub fn program_bytes(distinct: &[[u32; 2]], demand: Demand) -> f64 {
-    let longest = distinct.iter().map(|counts| counts[1]).max().unwrap_or(0);
-    distinct.iter().map(|counts| demand.fork(counts[1], longest, 1.0).bytes).sum()
+pub fn program_bytes(outlines: &[Outline], demand: Demand) -> f64 {
+    let longest = outlines.iter().map(|outline| outline.through).max().unwrap_or(0);
+    outlines.iter().map(|&outline| demand.fork(outline, longest, 1.0).bytes).sum()
 }

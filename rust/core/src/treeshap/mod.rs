@@ -1,6 +1,6 @@
 //! Exact Shapley values of tree ensembles, with or without a background.
 //!
-//! Trees become [`piece`]s. For the number of rows at hand, [`costs`] picks the subtrees to
+//! Trees become [`piece`]s. For the number of rows at hand, [`costs`] picks the crowns to
 //! [`table`], and the rest of a piece compiles to a [`program`] for its game. Pieces are compiled
 //! a [`wave`] at a time, which bounds memory, and each wave runs over all rows.
 
@@ -13,6 +13,7 @@ mod layout;
 mod path;
 mod path_kernel;
 mod piece;
+mod plans;
 mod program;
 mod shape;
 mod single;
@@ -21,13 +22,14 @@ mod table;
 mod tests;
 mod wave;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use layout::Request;
 
 use self::costs::Demand;
 use self::layout::{Layout, Players};
 use self::piece::{Background, Piece};
+use self::plans::Plans;
 use self::wave::Wave;
 use crate::Result;
 use crate::ensemble::{Block, Ensemble, Rows};
@@ -46,8 +48,7 @@ pub struct TreeExplainer {
     pieces: Vec<Piece>,
     /// The intercepts, with the trees that have no effect.
     constants: Vec<f64>,
-    /// The latest plan, if it was one wave, with the request and the rows that it was made for.
-    kept: Mutex<Option<(Request, usize, Arc<Wave>)>>,
+    plans: Plans,
 }
 
 impl TreeExplainer {
@@ -78,7 +79,7 @@ impl TreeExplainer {
         }
         let constants = ensemble.base().to_vec();
         let mut explainer =
-            Self { ensemble, players, background, level, pieces: Vec::new(), constants, kept: Mutex::default() };
+            Self { ensemble, players, background, level, pieces: Vec::new(), constants, plans: Plans::default() };
         explainer.cut_trees(workers)?;
         Ok(explainer)
     }
@@ -114,44 +115,39 @@ impl TreeExplainer {
         let layout = Layout::new(&self.players, self.ensemble.outputs(), request)?;
         require!(out.len() == rows.count() * layout.width(), Input, "the output has the wrong size");
         let progress = Progress::new(rows.count() * self.pieces.len());
-        let mut base = self.constants.clone();
-        let mut run = |wave: &Wave| {
-            base.iter_mut().zip(&wave.expected).for_each(|(base, expected)| *base += expected);
-            wave.run(self, rows, out, workers, &progress)
-        };
         // Calls of about one size share a plan.
         let planned_rows =
             if rows.count() <= costs::ONE_BY_ONE_ROWS { 1 } else { rows.count().max(BLOCK).next_power_of_two() };
-        if let Some(wave) = self.kept_wave(request, planned_rows) {
-            run(&wave)?;
+        let (key, mut base) = ((request.clone(), planned_rows), self.constants.clone());
+        let mut run = |waves: &[Wave]| {
+            for wave in waves {
+                base.iter_mut().zip(&wave.expected).for_each(|(base, expected)| *base += expected);
+            }
+            wave::run_all(waves, self, rows, out, workers, &progress)
+        };
+        if let Some(waves) = self.plans.find(&key) {
+            run(&waves)?;
             return Ok(base);
         }
         let demand = self.demand(planned_rows, layout.wants_pairs());
         let cycles = CYCLES_TO_PLAN_A_FORK * self.pieces.iter().map(Piece::forks).sum::<usize>() as f64;
         let choices = workers.map(self.pieces.iter().collect(), cycles, &progress, |piece| Ok(piece.choose(demand)))?;
-        for pieces in wave::partition(&choices) {
-            let is_whole = pieces.len() == choices.len();
+        let bytes = choices.iter().map(|choice| choice.bytes).sum();
+        let (keeps, mut kept) = (self.plans.would_keep(&key, bytes), Vec::new());
+        for pieces in wave::partition(&choices, planned_rows) {
             let wave = Wave::compile(self, pieces, (&choices, demand), &layout, workers, &progress)?;
-            run(&wave)?;
-            if is_whole && let Ok(mut kept) = self.kept.try_lock() {
-                *kept = Some((request.clone(), planned_rows, Arc::new(wave)));
-            }
+            run(std::slice::from_ref(&wave))?;
+            kept.extend(keeps.then_some(wave));
         }
+        self.plans.keep(key, kept, bytes);
         Ok(base)
-    }
-
-    /// Never waits for the lock, which a fork may have copied while it was held.
-    fn kept_wave(&self, request: &Request, rows: usize) -> Option<Arc<Wave>> {
-        let mut kept = self.kept.try_lock().ok()?;
-        kept.take_if(|kept| (&kept.0, kept.1) != (request, rows));
-        kept.as_ref().map(|kept| Arc::clone(&kept.2))
     }
 
     fn demand(&self, rows: usize, pairs: bool) -> Demand {
         let background_rows = self.background.as_ref().map(|background| background.weights.len() as f64);
         let lanes = self.ensemble.read_columns().len() * (1 + self.ensemble.outputs());
         let task_rows = (rows * 3).div_ceil(4).min(BLOCK * wave::blocks_per_task(lanes * size_of::<Lanes>(), true));
-        Demand { rows: rows as f64, task_rows: task_rows as f64, background_rows, pairs }
+        Demand { rows: rows as f64, task_rows: task_rows as f64, background_rows, pairs, remembers: false }
     }
 }
 

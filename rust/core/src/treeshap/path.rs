@@ -144,7 +144,7 @@ impl PathProgram {
 
     fn add_partners(&mut self, above: &[Edge], edge: &Edge, key: impl Fn(u32) -> u32, reaches: &mut Vec<f64>) {
         let start = self.partners.len() as u32;
-        for at in last_edges(above).into_iter().filter(|&at| above[at].player != edge.player) {
+        for at in last_edges(above).filter(|&at| above[at].player != edge.player) {
             self.partners.push(Partner { depth: at as u32 + 1, slot: key(above[at].player) });
             reaches.push(above[at].reach);
         }

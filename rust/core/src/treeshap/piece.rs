@@ -7,7 +7,7 @@ use super::bundle::{Bundle, BundleScratch, bundle};
 use super::costs::{self, Choice, Demand};
 use super::layout::Players;
 use super::program::{Context, Program, Routed, Scratch, Weighted};
-use super::shape::{Child, Fork, Shape, Visit};
+use super::shape::{Child, Edge, Fork, Outline, Shape, Visit};
 use super::table::{Distinct, Table};
 use crate::Result;
 use crate::ensemble::{Block, Ensemble, Target, Tree};
@@ -23,7 +23,7 @@ pub struct Piece {
     shape: Shape,
     /// The ensemble's number for each of the shape's splits.
     splits: Vec<u32>,
-    distinct: Vec<[u32; 2]>,
+    outlines: Vec<Outline>,
 }
 
 /// A piece as tables, and a program for the leaves that are in no table.
@@ -57,7 +57,7 @@ pub fn pieces_of(
         };
         let forks = tree.branches.iter().map(|branch| Fork {
             split: branch.split,
-            player: players.of_lane[ensemble.lane_of(ensemble.splits()[branch.split as usize].column)],
+            player: players.of_lane[ensemble.lane_of_split(branch.split)],
             left_share: branch.left_share,
             children: branch.children.map(child),
         });
@@ -70,26 +70,26 @@ pub fn pieces_of(
 }
 
 fn cut(shape: Shape, output: usize, demand: Demand, pieces: &mut Vec<Piece>) -> Result<()> {
-    let distinct = shape.distinct_players();
-    let longest = distinct.iter().map(|counts| counts[1] as usize).max().unwrap_or(0);
+    let outlines = shape.outlines();
+    let longest = outlines.iter().map(|outline| outline.through as usize).max().unwrap_or(0);
     require!(
         longest <= MAX_PATH_PLAYERS,
         Limit,
         "a path tests {longest} distinct features; the limit is {MAX_PATH_PLAYERS}"
     );
     let mut add =
-        |mut shape: Shape, distinct| pieces.push(Piece { output, splits: shape.compact_splits(), shape, distinct });
-    let parts = (costs::program_bytes(&distinct, demand) / MAX_PIECE_BYTES).ceil() as usize;
+        |mut shape: Shape, outlines| pieces.push(Piece { output, splits: shape.compact_splits(), shape, outlines });
+    let parts = (costs::program_bytes(&outlines, demand) / MAX_PIECE_BYTES).ceil() as usize;
     // Each part repeats a path from the root, so parts shorter than a path would save nothing.
     let length = shape.forks.len().div_ceil(parts).max(2 * longest);
     if length >= shape.forks.len() {
-        add(shape, distinct);
+        add(shape, outlines);
         return Ok(());
     }
-    for part in 0..shape.forks.len().div_ceil(length) {
-        if let Ok(part) = shape.masked(|fork| fork / length == part) {
-            let distinct = part.distinct_players();
-            add(part, distinct);
+    for first in (0..shape.forks.len()).step_by(length) {
+        if let Ok(part) = shape.slice(first..first + length) {
+            let outlines = part.outlines();
+            add(part, outlines);
         }
     }
     Ok(())
@@ -101,7 +101,7 @@ impl Piece {
     }
 
     pub fn choose(&self, demand: Demand) -> Choice {
-        costs::choose(&self.shape, &self.distinct, self.splits.len(), demand)
+        costs::choose(&self.shape, &self.outlines, self.splits.len(), demand)
     }
 
     pub fn compile(
@@ -123,18 +123,16 @@ impl Piece {
             });
         }
         let mut distinct = Distinct::default();
-        let mut tables = Vec::with_capacity(choice.tables.len());
-        let mut wanted = choice.tables.iter().peekable();
-        let mut is_left = vec![true; self.forks()];
+        let mut tables = Vec::new();
         self.shape.walk(|visit, path| {
-            if let (Visit::Enter, [above @ .., edge]) = (visit, path)
-                && let Some(forks) = wanted.next_if(|forks| forks.start == edge.fork)
+            if let (Visit::Enter, [above @ .., edge @ Edge { side: 0, .. }]) = (visit, path)
+                && choice.tables[edge.fork] == Some(edge.fork as u32)
             {
-                tables.push(Table::compile((&self.shape, above, forks.clone()), background, context, &mut distinct));
-                is_left[forks.clone()].fill(false);
+                let crown = self.shape.part(edge.fork, |fork| choice.tables[fork] == choice.tables[edge.fork]);
+                tables.push(Table::compile((&self.shape, above, crown), background, context, &mut distinct));
             }
         });
-        let rest = self.shape.masked(|fork| is_left[fork]).ok();
+        let rest = self.shape.masked(|fork| choice.tables[fork].is_none()).ok();
         let rest = rest.map(|shape| Program::compile(&shape, background, context)).transpose()?;
         Ok(Compiled { bundles: bundle(tables.into_iter().collect::<Result<_>>()?), rest })
     }
@@ -178,6 +176,7 @@ impl Compiled {
             bundle.run(level, rows, (&mut scratch.0, &mut scratch.1), sums, progress)?;
         }
         let Some(program) = &self.rest else { return Ok(()) };
+        program.start(rows.rows, &mut scratch.1);
         for (block, (count, lefts)) in rows.blocks().enumerate() {
             progress.check()?;
             program.run(level, count, lefts, &mut scratch.1, &mut sums[block..]);

@@ -66,9 +66,9 @@ pub struct Context<'a> {
 
 impl Program {
     pub fn compile(shape: &Shape, background: Option<Weighted>, context: Context) -> Result<Self> {
-        let Context { layout, output, progress, .. } = context;
+        let Context { layout, output, .. } = context;
         Ok(match background {
-            Some(rows) => Self::Background(BackgroundProgram::compile(shape, rows, layout, output, progress)?),
+            Some(rows) => Self::Background(BackgroundProgram::compile(shape, rows, context)?),
             None if context.one_by_one => Self::Single(SingleProgram::compile(shape, layout, output)),
             None => Self::Path(PathProgram::compile(shape, layout, output)),
         })
@@ -88,7 +88,14 @@ impl Program {
         match self {
             Self::Path(program) => program.slots().for_each(|slot| *slot = new(*slot)),
             Self::Single(program) => program.slots().for_each(|slot| *slot = new(*slot)),
-            Self::Background(program) => program.slots().for_each(|slot| *slot = new(*slot)),
+            Self::Background(program) => program.slots.iter_mut().for_each(|slot| *slot = new(*slot)),
+        }
+    }
+
+    /// To be called before the first block of some rows.
+    pub fn start(&self, rows: usize, scratch: &mut Scratch) {
+        if let Self::Background(program) = self {
+            scratch.background.start(program, rows);
         }
     }
 
@@ -104,7 +111,7 @@ impl Program {
                 );
             }
             Self::Background(program) => {
-                dispatch!(level, simd => program.run(Span { simd, rows }, lefts, &mut scratch.background, sums));
+                dispatch!(level, simd => program.run(simd, rows, lefts, &mut scratch.background, sums));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! A tree as the kernels see it: one output, players instead of columns, and no dead weight.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +49,16 @@ pub struct Edge {
     pub reach: f64,
 }
 
+/// What the cost of a fork depends on.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    /// The distinct players on the path above it, and on the path through it.
+    pub above: u32,
+    pub through: u32,
+    /// By the covers: the chance that some mix of two random rows reaches a given child.
+    pub meeting: f32,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Visit {
     Enter,
@@ -89,6 +101,45 @@ impl Shape {
             fork.children = fork.children.map(|child| if let Child::Leaf(_) = child { NOTHING } else { child });
         }
         Self::pruned(forks)
+    }
+
+    /// The same tree with only the leaves of a range of its forks.
+    pub fn slice(&self, range: Range<usize>) -> Result<Self, f64> {
+        let mut above = Vec::new();
+        let mut at = 0;
+        while at < range.start {
+            above.push(at);
+            let towards = |child: &Child| if let Child::Fork(next) = *child { Some(next as usize) } else { None };
+            at = self.forks[at]
+                .children
+                .iter()
+                .filter_map(towards)
+                .rfind(|&next| next <= range.start)
+                .unwrap_or(range.start);
+        }
+        // A fork of the range hangs from another one, or from one of those above its first.
+        self.part(0, |fork| range.contains(&fork) || above.binary_search(&fork).is_ok())
+            .masked(|fork| fork >= above.len())
+    }
+
+    /// The forks that `keep` takes, as far as they hang together from `top` down. All else is worth nothing.
+    pub fn part(&self, top: usize, keep: impl Fn(usize) -> bool) -> Self {
+        let (mut forks, mut pending) = (Vec::<Fork>::new(), Vec::new());
+        pending.push((top, None::<(usize, usize)>));
+        while let Some((at, parent)) = pending.pop() {
+            let (mut fork, index) = (self.forks[at], forks.len());
+            if let Some((parent, side)) = parent {
+                forks[parent].children[side] = Child::Fork(index as u32);
+            }
+            for side in [1, 0] {
+                if let Child::Fork(child) = fork.children[side] {
+                    fork.children[side] = NOTHING;
+                    pending.extend(keep(child as usize).then_some((child as usize, Some((index, side)))));
+                }
+            }
+            forks.push(fork);
+        }
+        Self { forks }
     }
 
     /// Numbers the distinct splits from zero, and returns their old numbers.
@@ -141,15 +192,34 @@ impl Shape {
         Edge { fork, side, player, earlier, place, distinct, reach }
     }
 
-    /// For each fork, the distinct players on the path above it and on the path through it.
-    pub fn distinct_players(&self) -> Vec<[u32; 2]> {
-        let mut counts = vec![[0; 2]; self.forks.len()];
-        self.walk(|visit, path| {
-            if let (Visit::Enter, [above @ .., edge]) = (visit, path) {
-                counts[edge.fork] = [above.last().map_or(0, |above| above.distinct as u32), edge.distinct as u32];
+    /// By fork.
+    pub fn outlines(&self) -> Vec<Outline> {
+        let mut outlines = vec![Outline { above: 0, through: 0, meeting: 1.0 }; self.forks.len()];
+        // Each fork's parent, and the side that leads from there.
+        let mut parents = vec![None; self.forks.len()];
+        // The chance that one of two rows follows all of a player's splits.
+        let either = |reach: f64| reach * (2.0 - reach);
+        for (index, fork) in self.forks.iter().enumerate() {
+            let (mut reach, mut is_new, mut edge) = (1.0, true, parents[index]);
+            while let Some((parent, side)) = edge {
+                let above: &Fork = &self.forks[parent];
+                reach *= if above.player == fork.player { above.share(side) } else { 1.0 };
+                is_new &= above.player != fork.player;
+                edge = parents[parent];
             }
-        });
-        counts
+            let Outline { above, meeting, .. } = outlines[index];
+            let through = above + u32::from(is_new);
+            let [left, right] = [0, 1]
+                .map(|side| meeting * (either(reach * fork.share(side)) / either(reach).max(f64::MIN_POSITIVE)) as f32);
+            outlines[index] = Outline { above, through, meeting: (left + right) / 2.0 };
+            for (side, (child, meeting)) in fork.children.into_iter().zip([left, right]).enumerate() {
+                if let Child::Fork(at) = child {
+                    outlines[at as usize] = Outline { above: through, through, meeting };
+                    parents[at as usize] = Some((index, side));
+                }
+            }
+        }
+        outlines
     }
 }
 
@@ -158,10 +228,9 @@ pub fn renumbered(children: [Child; 2], number: impl Fn(u32) -> u32) -> [Child; 
 }
 
 /// For each distinct player of a path, the index of its last edge.
-pub fn last_edges(path: &[Edge]) -> Vec<usize> {
-    let mut last = vec![0; path.last().map_or(0, |edge| edge.distinct)];
-    path.iter().enumerate().for_each(|(index, edge)| last[edge.place] = index);
-    last
+pub fn last_edges(path: &[Edge]) -> impl Iterator<Item = usize> + Clone {
+    let last_of = |place| path.iter().rposition(|edge| edge.place == place).unwrap_or(0);
+    (0..path.last().map_or(0, |edge| edge.distinct)).map(last_of)
 }
 
 /// Numbers values from zero, in order of appearance.

@@ -1,19 +1,18 @@
-//! Tables of a small subtree's attributions.
+//! Tables of the attributions of a *crown*: a few connected forks, with their own leaves.
 //!
-//! What a subtree gives a row depends only on a pattern of a few bits: one for each of its splits,
+//! What a crown gives a row depends only on a pattern of a few bits: one for each of its splits,
 //! and one for each player above it, which the row passes or fails. Real rows show few distinct
 //! patterns, so either game's program runs once on each of those, and the rows are looked up.
 
-use std::ops::Range;
-
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::{dispatch, mask16x32, prelude::*, u16x32};
 
 use super::program::{Context, Program, Routed, Scratch, Weighted};
 use super::shape::{Child, Edge, Fork, NOTHING, Shape, last_edges, renumbered, taking};
 use crate::Result;
-use crate::vectors::{BLOCK, Lanes, Level, first_rows, ones};
+use crate::vectors::{BLOCK, Lanes, Level, first_rows, ones, rows_where};
 
 pub const MAX_BITS: usize = 16;
+const INTERLEAVED_SUMS: usize = 4;
 
 /// One split's part in a pattern. A bit is set for rows that pass all of its tests.
 struct Test {
@@ -43,23 +42,27 @@ pub struct Distinct {
 }
 
 impl Table {
-    /// The table of `forks`, the subtree that `path` leads to.
+    /// The table of `crown`, the part of the tree that `path` leads to.
     pub fn compile(
-        (tree, path, forks): (&Shape, &[Edge], Range<usize>),
+        (tree, path, crown): (&Shape, &[Edge], Shape),
         background: Option<Weighted>,
         context: Context,
         distinct: &mut Distinct,
     ) -> Result<Self> {
-        let (shape, patterning) = isolate(tree, path, forks);
+        let (shape, patterning) = isolate(tree, path, crown);
         let Some(background) = background else {
             return Ok(Self { patterning, program: Program::compile(&shape, None, context)? });
         };
         let mut positions = vec![Lanes::default(); background.weights.len().div_ceil(BLOCK)];
         distinct.collect(context.level, &patterning, background.rows, positions.iter_mut(), 1);
-        let mut weights = vec![0.0; distinct.patterns.len()];
+        // Neighbouring rows often share a pattern, and each sum would wait for the one before.
+        let mut sums = vec![[0.0; INTERLEAVED_SUMS]; distinct.patterns.len() + 1];
         for (positions, block) in positions.iter().zip(background.weights.chunks(BLOCK)) {
-            positions.iter().zip(block).for_each(|(&position, weight)| weights[position as usize - 1] += weight);
+            for (row, (&position, weight)) in positions.iter().zip(block).enumerate() {
+                sums[position as usize][row % INTERLEAVED_SUMS] += weight;
+            }
         }
+        let weights: Vec<f64> = sums[1..].iter().map(|sums| sums.iter().sum()).collect();
         let bits = patterning.bits;
         let lefts: Vec<u64> =
             distinct.blocks(context.level).flat_map(|(_, sets)| sets.into_iter().take(bits)).collect();
@@ -88,6 +91,7 @@ impl Table {
         sums: &mut [Lanes],
         mut keep: impl FnMut(usize, &[Lanes]),
     ) {
+        self.program.start(distinct.patterns.len(), scratch);
         for (count, sets) in distinct.blocks(level) {
             sums.fill(Lanes::default());
             self.program.run(level, count, &sets, scratch, sums);
@@ -98,16 +102,21 @@ impl Table {
 
 impl Patterning {
     #[inline(always)]
-    fn patterns(&self, lefts: &[u64]) -> [u64; MAX_BITS] {
-        let (mut sets, mut passing, mut bit) = ([0; MAX_BITS], u64::MAX, 0);
+    fn patterns<S: Simd>(&self, simd: S, lefts: &[u64]) -> Lanes<u16> {
+        let zero = u16x32::splat(simd, 0);
+        let (mut halves, mut passing, mut bit) = ([zero; 2], u64::MAX, u16x32::splat(simd, 1));
         for test in &self.tests {
             passing &= taking(test.side.into(), lefts[test.split as usize]);
             if test.ends_bit {
-                sets[bit % MAX_BITS] = passing;
-                (passing, bit) = (u64::MAX, bit + 1);
+                for (at, half) in halves.iter_mut().enumerate() {
+                    *half = mask16x32::from_bitmask(simd, passing >> (at * BLOCK / 2)).select(*half + bit, *half);
+                }
+                (passing, bit) = (u64::MAX, bit + bit);
             }
         }
-        transposed(sets)
+        let mut patterns = Lanes::default();
+        halves.iter().zip(patterns.chunks_exact_mut(BLOCK / 2)).for_each(|(half, lanes)| half.store_slice(lanes));
+        patterns
     }
 }
 
@@ -128,10 +137,10 @@ impl Distinct {
         found.drain(..).for_each(|pattern| known[usize::from(pattern)] = 0);
         dispatch!(level, simd => {
             for ((count, lefts), numbers) in rows.blocks().zip(numbers) {
-                let patterns = patterning.patterns(lefts);
+                let patterns = patterning.patterns(simd, lefts);
                 look_up_numbers(known, &patterns, numbers);
-                for row in ones(zeros(simd, numbers) & first_rows(count)) {
-                    let pattern = (patterns[row % MAX_BITS] >> (row / MAX_BITS * MAX_BITS)) as u16;
+                for row in ones(rows_where(simd, numbers, #[inline(always)] |numbers| numbers.simd_eq(0)) & first_rows(count)) {
+                    let pattern = patterns[row];
                     let number = &mut known[usize::from(pattern)];
                     if *number == 0 {
                         *number = first + found.len() as u32;
@@ -146,64 +155,36 @@ impl Distinct {
     /// The patterns as blocks of rows: their count, and for each bit the rows that have it set.
     fn blocks(&self, level: Level) -> impl Iterator<Item = (usize, [u64; MAX_BITS])> {
         self.patterns.chunks(BLOCK).map(move |patterns| {
-            let mut words = [0; MAX_BITS];
-            for (row, &pattern) in patterns.iter().enumerate() {
-                words[row % MAX_BITS] |= u64::from(pattern) << (row / MAX_BITS * MAX_BITS);
-            }
-            (patterns.len(), dispatch!(level, _ => transposed(words)))
+            let mut lanes = Lanes::default();
+            lanes[..patterns.len()].copy_from_slice(patterns);
+            (patterns.len(), dispatch!(level, simd => sets_of_bits(simd, &lanes)))
         })
     }
 }
 
-/// Kept out of the vector code around it, where the compiler would use slow gather instructions.
-#[inline(never)]
-fn look_up_numbers(known: &[u32; 1 << MAX_BITS], patterns: &[u64; MAX_BITS], numbers: &mut Lanes<u32>) {
-    for (at, &word) in patterns.iter().enumerate() {
-        for quarter in 0..BLOCK / MAX_BITS {
-            numbers[at + quarter * MAX_BITS] = known[usize::from((word >> (quarter * MAX_BITS)) as u16)];
+#[inline(always)]
+fn sets_of_bits<S: Simd>(simd: S, patterns: &Lanes<u16>) -> [u64; MAX_BITS] {
+    let mut sets = [0; MAX_BITS];
+    for (half, patterns) in patterns.chunks_exact(BLOCK / 2).enumerate() {
+        for (bit, set) in sets.iter_mut().enumerate() {
+            *set |= (u16x32::from_slice(simd, patterns) & (1 << bit)).simd_ne(0).to_bitmask() << (half * BLOCK / 2);
         }
     }
+    sets
 }
 
-#[inline(always)]
-fn zeros<S: Simd>(simd: S, numbers: &Lanes<u32>) -> u64 {
-    let mut rows = 0;
-    for (vector, part) in numbers.chunks_exact(S::u32s::LEN).enumerate() {
-        rows |=
-            S::u32s::from_slice(simd, part).simd_eq(S::u32s::splat(simd, 0)).to_bitmask() << (vector * S::u32s::LEN);
-    }
-    rows
+/// Kept out of the vector code around it, where the compiler would use slow gather instructions.
+#[inline(never)]
+fn look_up_numbers(known: &[u32; 1 << MAX_BITS], patterns: &Lanes<u16>, numbers: &mut Lanes<u32>) {
+    numbers.combine(patterns, |_, pattern| known[usize::from(pattern)]);
 }
 
-/// Transposes the four 16 by 16 bit matrices that lie side by side in these words. That turns a set
-/// of rows per bit into patterns, with row `r` in quarter `r / 16` of word `r % 16`, and back.
-#[inline(always)]
-fn transposed(mut words: [u64; MAX_BITS]) -> [u64; MAX_BITS] {
-    swap_corners::<8>(&mut words);
-    swap_corners::<4>(&mut words);
-    swap_corners::<2>(&mut words);
-    swap_corners::<1>(&mut words);
-    words
-}
-
-#[inline(always)]
-fn swap_corners<const SIDE: usize>(words: &mut [u64; MAX_BITS]) {
-    let low_halves = u64::MAX / ((1 << SIDE) + 1);
-    for pair in 0..MAX_BITS / 2 {
-        let at = pair / SIDE * 2 * SIDE + pair % SIDE;
-        let difference = (words[at] >> SIDE ^ words[at + SIDE]) & low_halves;
-        words[at] ^= difference << SIDE;
-        words[at + SIDE] ^= difference;
-    }
-}
-
-/// A subtree as a tree of its own, whose splits are the bits of a pattern: first a chain with one
+/// A crown as a tree of its own, whose splits are the bits of a pattern: first a chain with one
 /// fork for each player above it, then its own forks.
-fn isolate(tree: &Shape, path: &[Edge], forks: Range<usize>) -> (Shape, Patterning) {
-    let mut subtree = Shape { forks: tree.forks[forks.clone()].to_vec() };
-    let splits = subtree.compact_splits();
+fn isolate(tree: &Shape, path: &[Edge], mut crown: Shape) -> (Shape, Patterning) {
+    let splits = crown.compact_splits();
     let (mut chain, mut tests) =
-        (Vec::with_capacity(MAX_BITS + forks.len()), Vec::with_capacity(path.len() + splits.len()));
+        (Vec::with_capacity(MAX_BITS + crown.forks.len()), Vec::with_capacity(path.len() + splits.len()));
     for (bit, last) in (0..).zip(last_edges(path)) {
         let Edge { player, reach, .. } = path[last];
         chain.push(Fork { split: bit, player, left_share: reach, children: [Child::Fork(bit + 1), NOTHING] });
@@ -213,9 +194,9 @@ fn isolate(tree: &Shape, path: &[Edge], forks: Range<usize>) -> (Shape, Patterni
     }
     let (above, bits) = (chain.len() as u32, chain.len() + splits.len());
     tests.extend(splits.into_iter().map(|split| Test { split, side: 0, ends_bit: true }));
-    chain.extend(subtree.forks.into_iter().map(|fork| Fork {
+    chain.extend(crown.forks.into_iter().map(|fork| Fork {
         split: fork.split + above,
-        children: renumbered(fork.children, |at| at - forks.start as u32 + above),
+        children: renumbered(fork.children, |at| at + above),
         ..fork
     }));
     (Shape { forks: chain }, Patterning { tests, bits })

@@ -216,7 +216,11 @@ fn many_rows_are_tabulated_and_few_are_not() {
     let explainer =
         TreeExplainer::new(Arc::clone(&case.ensemble), players, None, Level::new(), &Workers::default()).unwrap();
     let tables = |rows| {
-        explainer.pieces.iter().map(|piece| piece.choose(explainer.demand(rows, false)).tables.len()).sum::<usize>()
+        explainer
+            .pieces
+            .iter()
+            .map(|piece| piece.choose(explainer.demand(rows, false)).tables.iter().flatten().count())
+            .sum::<usize>()
     };
     assert!(tables(10) == 0 && tables(2100) > 0);
 }

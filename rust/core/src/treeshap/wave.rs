@@ -13,7 +13,14 @@ use crate::ensemble::{Block, Rows};
 use crate::parallel::{Progress, Workers};
 use crate::vectors::{BLOCK, Lanes};
 
-const WAVE_BYTES: f64 = 64e6;
+/// The compiled trees that are held at once.
+const WAVE_BYTES: f64 = 32e6;
+/// One block of rows is shared out among threads by the wave, so its waves are small.
+const FEW_ROWS_WAVE_BYTES: f64 = 6e6;
+/// To read one column of a row, or to write one of its values.
+const CYCLES_PER_CELL: f64 = 4.0;
+/// A block costs about as much as this many rows, however few it has.
+const LEAST_ROWS_PER_BLOCK: usize = 8;
 
 /// A task takes each piece through all of its rows, so they should stay in cache. Tables are filled
 /// once per task, which makes larger tasks worth a slower cache.
@@ -35,17 +42,38 @@ pub struct Wave {
 }
 
 /// Splits the pieces into waves.
-pub fn partition(choices: &[Choice]) -> Vec<Range<usize>> {
+pub fn partition(choices: &[Choice], rows: usize) -> Vec<Range<usize>> {
+    let most_bytes = if rows <= BLOCK { FEW_ROWS_WAVE_BYTES } else { WAVE_BYTES };
     let mut waves = Vec::new();
     let (mut start, mut bytes) = (0, 0.0);
     for (index, choice) in choices.iter().enumerate() {
         bytes += choice.bytes;
-        if bytes > WAVE_BYTES || index + 1 == choices.len() {
+        if bytes > most_bytes || index + 1 == choices.len() {
             waves.push(start..index + 1);
             (start, bytes) = (index + 1, 0.0);
         }
     }
     waves
+}
+
+/// Adds the waves' results to `out`, in their order whatever the threads.
+pub fn run_all(
+    waves: &[Wave],
+    explainer: &TreeExplainer,
+    rows: &Rows,
+    out: &mut [f64],
+    workers: &Workers,
+    progress: &Progress,
+) -> Result<()> {
+    if waves.len() == 1 || !(1..=BLOCK).contains(&rows.count()) {
+        return waves.iter().try_for_each(|wave| wave.run(explainer, rows, out, workers, progress));
+    }
+    let cycles =
+        waves.iter().map(|wave| wave.cycles_per_row).sum::<f64>() * rows.count().max(LEAST_ROWS_PER_BLOCK) as f64;
+    let sums = workers
+        .map(waves.iter().collect(), cycles, progress, |wave| wave.sums(explainer, rows, 0..rows.count(), progress))?;
+    waves.iter().zip(sums).for_each(|(wave, sums)| wave.deposit(&sums, out));
+    Ok(())
 }
 
 impl Wave {
@@ -93,7 +121,7 @@ impl Wave {
         })
     }
 
-    pub fn run(
+    fn run(
         &self,
         explainer: &TreeExplainer,
         rows: &Rows,
@@ -105,30 +133,32 @@ impl Wave {
             return Ok(());
         }
         let lanes = self.slots + explainer.ensemble.read_columns().len();
-        let cycles = (self.cycles_per_row + 4.0 * lanes as f64) * rows.count() as f64;
+        let cycles = (self.cycles_per_row + CYCLES_PER_CELL * lanes as f64) * rows.count() as f64;
         let blocks = rows.count().div_ceil(BLOCK);
         let threads = if blocks > 1 { workers.threads_for(cycles) } else { 1 };
         let tasks = blocks.div_ceil(self.stride).next_multiple_of(threads);
         let task_rows = blocks.div_ceil(tasks) * BLOCK;
         let tasks = out.chunks_mut(task_rows * self.width).enumerate().collect();
         workers.map(tasks, cycles, progress, |(task, out)| {
-            self.run_task(explainer, rows, task * task_rows, out, progress)
+            let first = task * task_rows;
+            let sums = self.sums(explainer, rows, first..first + out.len() / self.width, progress)?;
+            self.deposit(&sums, out);
+            Ok(())
         })?;
         Ok(())
     }
 
-    fn run_task(
+    /// What this wave gives some rows, by slot and block.
+    fn sums(
         &self,
         explainer: &TreeExplainer,
         rows: &Rows,
-        first: usize,
-        out: &mut [f64],
+        own: Range<usize>,
         progress: &Progress,
-    ) -> Result<()> {
+    ) -> Result<Vec<Lanes>> {
         let TreeExplainer { ensemble, level, .. } = explainer;
-        let (pieces, count) = (&explainer.pieces[self.pieces.clone()], out.len() / self.width);
-        let blocks: Vec<Block> =
-            (first..first + count).step_by(BLOCK).map(|start| Block::read(ensemble, rows, start)).collect();
+        let (pieces, count) = (&explainer.pieces[self.pieces.clone()], own.len());
+        let blocks: Vec<Block> = own.step_by(BLOCK).map(|start| Block::read(ensemble, rows, start)).collect();
         let mut sums = vec![Lanes::default(); self.stride * self.slots];
         let (mut lefts, mut scratch) = Default::default();
         for (piece, compiled) in pieces.iter().zip(&self.compiled) {
@@ -141,9 +171,12 @@ impl Wave {
             )?;
             progress.advance(count);
         }
+        Ok(sums)
+    }
+
+    fn deposit(&self, sums: &[Lanes], out: &mut [f64]) {
         for (block, out) in out.chunks_mut(BLOCK * self.width).enumerate() {
             layout::deposit(&self.deposits, &sums[block..], self.width, out);
         }
-        Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::ensemble::{Target, Tree};
 use crate::games::enumerate::{interaction_values, shapley_values};
 use crate::parallel::Workers;
-use crate::vectors::{BLOCK, Lanes, first_rows, ones};
+use crate::vectors::{BLOCK, Lanes, first_rows, ones, rows_where, set_bits};
 
 /// A pass takes as many background rows as have about this many mixes, which stay in cache.
 const PASS_MIXES: usize = 1 << 14;
@@ -208,12 +208,18 @@ fn expand<S: Simd>(
         while let Some(branch) = visit.node.branch().filter(|_| visit.rows != 0).map(|index| &tree.branches[index]) {
             let (player, own, lefts) = fork(branch.split);
             let differing = visit.rows & (lefts ^ (own as u64).wrapping_sub(1));
-            let rows = differing & lacking(simd, &visit.present, player);
+            let rows = differing
+                & rows_where(
+                    simd,
+                    &visit.present,
+                    #[inline(always)]
+                    |sets| (sets & player).simd_eq(0),
+                );
             if rows != 0 {
                 waiting.push(Visit { absent: visit.absent | player, rows, node: branch.children[1 - own], ..visit });
             }
             if visit.absent & player == 0 {
-                include(simd, &mut visit.present, differing, player);
+                set_bits(simd, &mut visit.present.0, differing, player);
             } else {
                 visit.rows &= !differing;
             }
@@ -240,25 +246,5 @@ fn add_leaf(polynomials: &mut Polynomials, places: &[u32], absent: u32, value: f
             return;
         }
         subset = (subset - 1) & absent;
-    }
-}
-
-/// The rows whose set lacks a player.
-#[inline(always)]
-fn lacking<S: Simd>(simd: S, sets: &Lanes<u32>, player: u32) -> u64 {
-    let mut rows = 0;
-    for (vector, sets) in sets.chunks_exact(S::u32s::LEN).enumerate() {
-        rows |= (S::u32s::from_slice(simd, sets) & player).simd_eq(0).to_bitmask() << (vector * S::u32s::LEN);
-    }
-    rows
-}
-
-#[inline(always)]
-fn include<S: Simd>(simd: S, sets: &mut Lanes<u32>, rows: u64, player: u32) {
-    for (vector, sets) in sets.chunks_exact_mut(S::u32s::LEN).enumerate() {
-        let before = S::u32s::from_slice(simd, sets);
-        S::mask32s::from_bitmask(simd, rows >> (vector * S::u32s::LEN))
-            .select(before | player, before)
-            .store_slice(sets);
     }
 }

@@ -152,14 +152,14 @@ impl Estimates {
                 let misses = (0..margins).map(|margin| exact[[player, margin]] - sums[margin] / rounds);
                 let correction: f64 = misses.clone().zip(slopes).map(|(miss, slope)| miss * slope).sum();
                 values[[player, output]] = sums[margins + output] / rounds + correction;
-                // What the walks did not see is doubt: one more walk like the player's largest, or all of its
+                // What the walks did not see is a floor: one more walk like the player's largest, or all of its
                 // margins' values if it never moved the output.
                 let unseen = match largest[margins + output] {
                     0.0 => steepness.unwrap_or(1.0) * misses.map(f64::abs).sum::<f64>(),
                     largest => largest * walk_weight / rounds,
                 };
                 let spread = self.squares[player * self.outputs + output] / (rounds * rounds);
-                variances[[player, output]] = spread + unseen * unseen;
+                variances[[player, output]] = spread.max(unseen * unseen);
             }
         }
     }

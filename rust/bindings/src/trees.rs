@@ -12,6 +12,9 @@ use pyo3::prelude::*;
 use crate::call::{InputError, detached, guarded};
 use crate::rows::{PyRows, filled, zeros};
 
+/// An ensemble's bytes and its header.
+type Pickled = (Vec<u8>, String);
+
 #[pyclass(frozen, module = "ferroshap.core")]
 pub struct Ensemble {
     pub inner: Arc<ensemble::Ensemble>,
@@ -89,7 +92,7 @@ impl Ensemble {
         Ok(Self { inner: Arc::new(guarded(|| ensemble::Ensemble::from_state(state))?), header })
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Vec<u8>, String))> {
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Pickled)> {
         let state = guarded(|| self.inner.to_state())?;
         Ok((py.get_type::<Self>().getattr("from_state")?, (state, self.header.clone())))
     }

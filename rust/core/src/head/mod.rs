@@ -128,6 +128,7 @@ impl Layer {
             Function::Exp => each(
                 own,
                 #[inline(always)]
+                #[allow(clippy::redundant_closure, reason = "only a closure can be made to inline")]
                 |x| exp(x),
             ),
             &Function::Log(least) => each(

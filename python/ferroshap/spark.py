@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ferroshap import Explainer, Explanation
+from ferroshap._batching import in_tables
 from ferroshap.errors import InputError, UnsupportedError, listing
 
 try:
@@ -108,7 +109,7 @@ def explain(
 
     def explain_partition(batches: Iterator[Any]) -> Iterator[Any]:
         local = pickle.loads(pickled).with_n_jobs(TaskContext.get().cpus())
-        for table in _gathered(batches):
+        for table in in_tables(batches, BATCH_CELLS):
             result = _explain(local, _rows(table.select(read), with_none), names, keywords).with_all_axes()
             found = [*np.moveaxis(result.values, 1, 0), result.base_values]
             arrays = [table[name] for name in kept] + [_numbers_column(cells) for cells in found]
@@ -239,18 +240,6 @@ def _schema(kept: list[Any], features: list[str], outputs: int, prefix: str) -> 
     if repeated := [name for at, name in enumerate(schema.names) if name in schema.names[:at]]:
         raise InputError(f"the result would have two columns named {listing(repeated)}; pass prefix='shap_'")
     return schema
-
-
-def _gathered(batches: Iterator[Any]) -> Iterator[Any]:
-    waiting, cells = [], 0
-    for batch in batches:
-        waiting.append(batch)
-        cells += batch.num_rows * batch.num_columns
-        if cells >= BATCH_CELLS:
-            yield pa.Table.from_batches(waiting)
-            waiting, cells = [], 0
-    if cells:
-        yield pa.Table.from_batches(waiting)
 
 
 def _numbers_column(cells: Any) -> Any:

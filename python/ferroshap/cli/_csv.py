@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ferroshap._batching import in_tables
 from ferroshap.cli._columns import Wanted
 from ferroshap.cli._compression import open_bytes
 from ferroshap.cli._csv_cells import Survey, refuse_doubtful_points
@@ -44,22 +45,11 @@ class CsvFile:
 
     def _texts(self) -> Iterator[list[Any]]:
         """The wanted columns of each batch of rows, as text."""
-        for table in self._gathered(self._blocks()):
+        for table in in_tables(self._blocks(), self._batch_cells):
             table = _without_empty_rows(table)
             if len(table):
                 texts = [table.column(column.position).combine_chunks() for column in self.columns]
                 yield [_unspaced(text) for text in texts] if self._header.is_spaced else texts
-
-    def _gathered(self, blocks: Iterator[Any]) -> Iterator[Any]:
-        waiting, cells = [], 0
-        for block in blocks:
-            waiting.append(block)
-            cells += block.num_rows * block.num_columns
-            if cells >= self._batch_cells:
-                yield pa.Table.from_batches(waiting)
-                waiting, cells = [], 0
-        if waiting:
-            yield pa.Table.from_batches(waiting)
 
     def _blocks(self) -> Iterator[Any]:
         numbered = [str(at) for at in range(len(self._header.titles))]

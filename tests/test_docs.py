@@ -1,5 +1,7 @@
+import doctest
 import re
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,11 @@ def examples(fence):
 
 # Blocks fenced as "python download" fetch a pretrained model, so no test runs them.
 EXAMPLES, TORCH_EXAMPLES = examples("python"), examples("python torch")
+DOCUMENTED = [
+    ".".join(path.relative_to(ROOT / "python").with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("python/**/*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
 
 
 @pytest.mark.usefixtures("store")
@@ -38,3 +45,14 @@ def test_examples_with_torch_run_where_it_is_installed(page):
     pytest.importorskip("torch")
     exec(compile("\n".join(TORCH_EXAMPLES[page]), page, "exec"), names := {"__name__": "example"})
     assert "result" in names
+
+
+@pytest.mark.usefixtures("store")
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_a_modules_docstring_examples_hold(name, tmp_path, monkeypatch):
+    if "spark" in name and not shutil.which("java"):
+        pytest.skip("needs Java")
+    monkeypatch.chdir(tmp_path)
+    failed, tried = doctest.testmod(import_module(name))
+    pyplot.close("all")
+    assert tried and not failed

@@ -358,7 +358,8 @@ class Explainer:
         --------
         >>> import ferroshap, pandas
         >>> from sklearn.ensemble import HistGradientBoostingRegressor
-        >>> model = HistGradientBoostingRegressor(categorical_features=[0]).fit([[10], [20]], [0, 1])
+        >>> shops = pandas.DataFrame({"shop": [10, 20]})
+        >>> model = HistGradientBoostingRegressor(categorical_features=["shop"]).fit(shops, [0, 1])
         >>> ferroshap.Explainer(model).parse_labels(pandas.DataFrame({"shop": ["20"]}))["shop"].tolist()
         [20]
         """

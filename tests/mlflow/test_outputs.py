@@ -164,7 +164,7 @@ def test_a_calibrated_classifier(X):
     assert_allclose(explanation.values, expected.values, atol=1e-9)
 
 
-@pytest.mark.parametrize("config", [{}, {"background": np.zeros((1, 5))}])
+@pytest.mark.parametrize("config", [{}, {"background": np.zeros((1, 5))}, {"method": "walks", "output": "loss"}])
 def test_a_fast_method_is_tried_on_one_row_and_then_given_the_rest(boosted, logged, monkeypatch, config):
     sizes, call = [], ferroshap.Explainer.__call__
 

@@ -26,8 +26,9 @@ lint: $(VENV)/built $(VENV)/group-lint
 	cargo clippy --manifest-path rust/fuzz/Cargo.toml --target-dir target -- -D warnings
 
 # ONLY names some of the suites, such as ONLY=trees.
-bench: $(VENV)/built $(VENV)/group-bench
-	$(BIN)/python benchmarks/run.py $(ONLY)
+bench:
+	$(MAKE) VENV=.venv-bench .venv-bench/built .venv-bench/group-bench
+	.venv-bench/bin/python benchmarks/run.py $(ONLY)
 
 # Needs cargo-fuzz. CORPUS is a folder with a few small model files to start from.
 fuzz:

@@ -48,6 +48,9 @@ def jobs(model: Any, X: pd.DataFrame, folder: Path, spark: Any, uri: str) -> dic
     return {
         "`explain`": lambda: ferroshap.explain(model, X),
         "`explain`, background of 100": lambda: ferroshap.explain(model, X, X[:100]),
+        "`explain`, loss (20,000 rows at most)": lambda: ferroshap.explain(
+            model, X[:20_000], output="loss", y=X["f0"][:20_000]
+        ),
         "`interactions`": lambda: explainer.interactions(X),
         "`save`": lambda: result.save(saved),
         "`load`": lambda: ferroshap.load(saved),

@@ -4,13 +4,17 @@ import contextlib
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import catboost
+import fasttreeshap_fixed
 import numpy as np
+import pandas as pd
 import polars as pl
 import shap
+import shapiq
 import xgboost
 from lightgbm import LGBMRegressor
 from matplotlib.figure import Figure
@@ -42,8 +46,12 @@ class Workload:
     suits_woodelf: bool = False
 
 
+def has_labels(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and any(dtype == "category" for dtype in X.dtypes)
+
+
 def boosted(trees: int, depth: int, *data: Any) -> Any:
-    return xgboost.XGBRegressor(n_estimators=trees, max_depth=depth).fit(*data)
+    return xgboost.XGBRegressor(n_estimators=trees, max_depth=depth, enable_categorical=has_labels(data[0])).fit(*data)
 
 
 def workloads() -> Iterator[Workload]:
@@ -89,6 +97,9 @@ def workloads() -> Iterator[Workload]:
     yield Workload("Full-grown forest, background of 100", forest, narrow[:1000], narrow[-100:])
     for rows in (1, 10, 100):
         yield Workload(f"XGBoost, {rows} row{'s' * (rows > 1)}, explainer reused", on_wide, wide[:rows], reused=True)
+    yield Workload("XGBoost, 1 row, background of 100, reused", on_wide, wide[:1], wide[-100:], reused=True)
+    yield Workload("XGBoost, 1 row with categories, reused", boosted(300, 6, labelled, z), labelled[:1], reused=True)
+    yield Workload("XGBoost, 100 trees, 100 rows", on_narrow, narrow[:100])
     yield Workload("XGBoost, 5,000 stumps, 10,000 rows", boosted(5000, 1, narrow[:2000], y[:2000]), narrow[:10_000])
     yield Workload(
         "XGBoost, 50 classes, 2,000 rows",
@@ -133,13 +144,26 @@ def by_library(work: Workload) -> Run:
     booster = work.model.get_booster().copy()
     booster.set_param("nthread", 1)
     return lambda X: booster.predict(
-        xgboost.DMatrix(X, nthread=1), pred_contribs=not work.pairs, pred_interactions=work.pairs
+        xgboost.DMatrix(X, nthread=1, enable_categorical=True),
+        pred_contribs=not work.pairs,
+        pred_interactions=work.pairs,
     )
 
 
 def by_woodelf(work: Workload) -> Run:
     explainer = WoodelfExplainer(work.model, work.background)
     return lambda X: (explainer.shap_interaction_values if work.pairs else explainer.shap_values)(X, verbose=False)
+
+
+def by_fasttreeshap(work: Workload) -> Run:
+    explainer = fasttreeshap_fixed.TreeExplainer(work.model, algorithm="auto", n_jobs=1, shortcut=False)
+    return explainer.shap_interaction_values if work.pairs else partial(explainer.shap_values, check_additivity=False)
+
+
+def by_shapiq(work: Workload) -> Run:
+    game = {} if work.background is None else {"mode": "interventional", "reference_dataset": work.background.values}
+    explainer = shapiq.TreeExplainer(work.model, backend="shapiq", **game)
+    return lambda X: [explainer.explain(row) for row in X.to_numpy()]
 
 
 def time_of(make: Callable[[Workload], Run], work: Workload, scales: bool = False) -> float:
@@ -158,6 +182,12 @@ def time_of(make: Callable[[Workload], Run], work: Workload, scales: bool = Fals
             return fixed + (spent - fixed) * (rows - 1) / (count - 1)
 
 
+def suits_fasttreeshap(work: Workload) -> bool:
+    """It reads neither labels, CatBoost nor Pipelines."""
+    is_numeric_frame = isinstance(work.X, pd.DataFrame) and not has_labels(work.X)
+    return is_numeric_frame and not isinstance(work.model, catboost.CatBoost | Pipeline)
+
+
 def compare(work: Workload) -> tuple[float, str, float]:
     """Our time, the fastest peer and its time."""
     library = type(work.model).__module__.partition(".")[0]
@@ -166,6 +196,10 @@ def compare(work: Workload) -> tuple[float, str, float]:
         peers = {"shap": time_of(by_shap, work, scales)}
         if library != "sklearn" and work.background is None:
             peers[library] = time_of(by_library, work, scales)
+        if work.background is None and suits_fasttreeshap(work):
+            peers["FastTreeSHAP"] = time_of(by_fasttreeshap, work, scales)
+        if isinstance(work.model, RandomForestRegressor):
+            peers["shapiq"] = time_of(by_shapiq, work, scales)
         if work.suits_woodelf:
             peers["woodelf"] = time_of(by_woodelf, work)
     fastest = min(peers, key=peers.__getitem__)

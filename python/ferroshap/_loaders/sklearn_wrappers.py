@@ -100,6 +100,8 @@ def _calibrated(fold: sklearn_private.Calibrated, classes: int, member: LoadMemb
         head = head.then("log" if is_softmax else "logit", _epsilon(estimator))
     elif takes_probabilities and is_softmax:
         head = head.scaled(1, TEMPERATURE_FLOOR).then("log", TEMPERATURE_FLOOR)
+    elif takes_probabilities and fold.method == "temperature":
+        head = head.then("logit", TEMPERATURE_FLOOR)  # A softmax over the logarithms of two probabilities.
     elif fold.method == "temperature" and is_binary:
         slopes = 2 * slopes  # A softmax over the score and its negative.
     head = head.scaled(slopes, intercepts).then("softmax" if is_softmax else "logistic")

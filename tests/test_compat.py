@@ -26,6 +26,8 @@ from support import classes, enumerated, mixed_frame, numeric
 from ferroshap import FerroshapError, compat
 
 CELLS, Y = numeric()
+# Some releases of shap round cells and thresholds to float32, and then fail their own check.
+CELLS = CELLS.astype(np.float32).astype(float)
 X = pd.DataFrame(CELLS, columns=list("abcde"))
 ROWS, BACKGROUND = X[:6], X[100:112]
 TARGETS = {"regression": Y, "binary": classes(Y, 2), "multiclass": classes(Y, 3)}

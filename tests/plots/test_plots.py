@@ -187,3 +187,10 @@ def test_the_forces_of_many_rows_meet_at_the_predictions(offset, rows):
     assert_allclose(meeting.values, shown.predictions[by_bin].mean(axis=1))
     assert_allclose(base.values, shown.base_values[by_bin].mean(axis=1))
     assert_allclose(base.values + sum(band.baseline - band.values for band in bands), meeting.values)
+
+
+def test_a_caller_may_lay_the_figure_out_again():
+    rows = np.random.default_rng(0).normal(size=(20, 2))
+    figure = ferroshap.explain(lambda cells: cells @ [1, 2], rows).plot.beeswarm().figure
+    figure.tight_layout()
+    assert all(ax.get_position().x1 <= 1 for ax in figure.axes)

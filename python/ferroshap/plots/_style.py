@@ -59,7 +59,8 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=size, layout="constrained")[1]
+    # On a constrained figure with a colour bar, a later pyplot.tight_layout() would raise.
+    return pyplot.subplots(figsize=size, layout="tight")[1]
 
 
 def short(name: str, limit: int = LONGEST_NAME) -> str:

@@ -98,7 +98,8 @@ class Comparison:
         -------
         matplotlib.axes.Axes
         """
-        return plots.comparison(self.table, top, ax)
+        units = {scale.units for scale in self._scales.values()}
+        return plots.comparison(self.table, top, ax, units=units.pop() if len(units) == 1 else None)
 
 
 def compare_runs(run_ids: Iterable[str], *, name: str | None = None) -> Comparison:

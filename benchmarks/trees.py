@@ -183,9 +183,9 @@ def time_of(make: Callable[[Workload], Run], work: Workload, scales: bool = Fals
 
 
 def suits_fasttreeshap(work: Workload) -> bool:
-    """It reads neither labels, CatBoost nor Pipelines."""
+    """It fails on labels, on several classes, on CatBoost and on Pipelines."""
     is_numeric_frame = isinstance(work.X, pd.DataFrame) and not has_labels(work.X)
-    return is_numeric_frame and not isinstance(work.model, catboost.CatBoost | Pipeline)
+    return is_numeric_frame and isinstance(work.model, xgboost.XGBRegressor | LGBMRegressor | RandomForestRegressor)
 
 
 def compare(work: Workload) -> tuple[float, str, float]:

@@ -23,7 +23,7 @@ from ferroshap._model.reference import Reference
 from ferroshap.errors import ModelError
 
 FIRST_TO_STORE_LABELS = [3, 1]
-FIRST_TO_SORT_QUANTILES = [3, 5]
+FIRST_TO_SORT_QUANTILES = [3, 4]
 #: For these, a Booster's predict gives no probabilities although the margin has a link.
 UNLINKED_OBJECTIVES = ("binary:logitraw", "multi:softmax")
 

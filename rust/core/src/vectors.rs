@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 pub use fearless_simd::Level;
-use fearless_simd::{f64x8, prelude::*};
+use fearless_simd::{f64x4, f64x8, prelude::*};
 
 /// Rows in a block. One bit per row makes a set of rows a `u64`.
 pub const BLOCK: usize = 64;
@@ -163,30 +163,85 @@ pub(crate) fn set_bits<S: Simd>(simd: S, numbers: &mut [u32], rows: u64, bits: u
     }
 }
 
-/// Adds a vector for each of the first rows to their lanes of up to eight sums, the first element to the first slot.
-/// `of_rows` gives the vectors of the eight rows from a given one on.
+/// Gives eight numbers for each row of a block.
+pub(crate) trait ByRow<S: Simd> {
+    /// Those of `N` rows from `start` on.
+    fn vectors<const N: usize>(&self, simd: S, start: usize) -> [f64x8<S>; N];
+}
+
+/// Adds the numbers of each of the first rows to their lanes of up to eight sums, the first number to the first slot.
 #[inline(always)]
-pub(crate) fn add_turned<S: Simd>(
+pub(crate) fn add_turned<S: Simd>(simd: S, rows: usize, slots: &[u32], sums: &mut [Lanes], source: impl ByRow<S>) {
+    // With a constant number of slots, their addresses are worked out once and unused shuffles drop out.
+    match slots.len() {
+        0 => {}
+        1 => add_squares(simd, rows, &slots[..1], sums, source),
+        2 => add_squares(simd, rows, &slots[..2], sums, source),
+        3 => add_squares(simd, rows, &slots[..3], sums, source),
+        4 => add_squares(simd, rows, &slots[..4], sums, source),
+        5 => add_squares(simd, rows, &slots[..5], sums, source),
+        6 => add_squares(simd, rows, &slots[..6], sums, source),
+        7 => add_squares(simd, rows, &slots[..7], sums, source),
+        _ => add_squares(simd, rows, &slots[..8], sums, source),
+    }
+}
+
+#[inline(always)]
+fn add_squares<S: Simd>(simd: S, rows: usize, slots: &[u32], sums: &mut [Lanes], source: impl ByRow<S>) {
+    // A square that is wider than a vector would not stay in registers.
+    if S::f64s::LEN >= 8 {
+        for start in (0..rows.min(BLOCK).div_ceil(8)).map(|eight| 8 * eight % BLOCK) {
+            add_square(simd, turned(source.vectors::<8>(simd, start)), slots, sums, start);
+        }
+        return;
+    }
+    for start in (0..rows.min(BLOCK).div_ceil(4)).map(|four| 4 * four % BLOCK) {
+        let [a, b, c, d] = source.vectors::<4>(simd, start);
+        let (a, b, c, d) = (a.split(), b.split(), c.split(), d.split());
+        add_square(simd, turned_in_halves([a.0, b.0, c.0, d.0]), slots, sums, start);
+        if slots.len() > 4 {
+            add_square(simd, turned_in_halves([a.1, b.1, c.1, d.1]), &slots[4..], sums, start);
+        }
+    }
+}
+
+/// The transpose of a small square, without the shuffles across a vector's halves that AVX2 is slow at.
+#[inline(always)]
+fn turned_in_halves<S: Simd>([a, b, c, d]: [f64x4<S>; 4]) -> [f64x4<S>; 4] {
+    let (a, b, c, d) = (a.split(), b.split(), c.split(), d.split());
+    let (upper, lower) = ([a.0.interleave(b.0), a.1.interleave(b.1)], [c.0.interleave(d.0), c.1.interleave(d.1)]);
+    [
+        upper[0].0.combine(lower[0].0),
+        upper[0].1.combine(lower[0].1),
+        upper[1].0.combine(lower[1].0),
+        upper[1].1.combine(lower[1].1),
+    ]
+}
+
+/// The transpose of a square, by perfect shuffles.
+#[inline(always)]
+fn turned<S: Simd, V: SimdBase<S>, const N: usize>(mut vectors: [V; N]) -> [V; N] {
+    for _ in 0..N.ilog2() {
+        let before = vectors;
+        for at in 0..N / 2 {
+            (vectors[2 * at], vectors[2 * at + 1]) = before[at].interleave(before[at + N / 2]);
+        }
+    }
+    vectors
+}
+
+#[inline(always)]
+fn add_square<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
     simd: S,
-    rows: usize,
+    vectors: [V; N],
     slots: &[u32],
     sums: &mut [Lanes],
-    of_rows: impl Fn(usize) -> [f64x8<S>; 8],
+    start: usize,
 ) {
-    for start in (0..rows.min(BLOCK).div_ceil(8)).map(|eight| 8 * eight % BLOCK) {
-        let mut vectors = of_rows(start);
-        // Three perfect shuffles turn an eight by eight matrix.
-        for _ in 0..3 {
-            let before = vectors;
-            for at in 0..4 {
-                (vectors[2 * at], vectors[2 * at + 1]) = before[at].interleave(before[at + 4]);
-            }
-        }
-        for (at, vector) in vectors.into_iter().enumerate() {
-            if let Some(&slot) = slots.get(at) {
-                let sums = &mut sums[slot as usize][start..start + 8];
-                (f64x8::from_slice(simd, sums) + vector).store_slice(sums);
-            }
+    for (at, vector) in vectors.into_iter().enumerate() {
+        if let Some(&slot) = slots.get(at) {
+            let sums = &mut sums[slot as usize][start..start + N];
+            (V::from_slice(simd, sums) + vector).store_slice(sums);
         }
     }
 }

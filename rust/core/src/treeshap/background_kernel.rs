@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::{f64x8, prelude::*, u32x16};
 
 use super::background::{BackgroundProgram, CACHE_BITS, Hash, Leaf, SETS_AT_ONCE, WORD};
-use crate::vectors::{BLOCK, Lanes, add_turned, first_rows, ones, rows_where};
+use crate::vectors::{BLOCK, ByRow, Lanes, add_turned, first_rows, ones, rows_where};
 
 /// Places in a vector.
 const OCTET: usize = 8;
@@ -59,6 +59,23 @@ impl Memory {
     fn forget(&mut self) {
         self.entries.fill((0, 0));
         self.values.resize(Self::BLANKS, Octet([0.0; OCTET]));
+    }
+}
+
+/// One octet of what a leaf gives each row.
+struct Recalled<'a> {
+    values: &'a [Octet],
+    starts: &'a Lanes<u32>,
+}
+
+impl<S: Simd> ByRow<S> for Recalled<'_> {
+    #[inline(always)]
+    fn vectors<const N: usize>(&self, simd: S, start: usize) -> [f64x8<S>; N] {
+        let mut vectors = [f64x8::splat(simd, 0.0); N];
+        for (vector, &at) in vectors.iter_mut().zip(&self.starts[start..start + N]) {
+            *vector = f64x8::load_array_ref(simd, &self.values[at as usize].0);
+        }
+        vectors
     }
 }
 
@@ -289,20 +306,7 @@ impl BackgroundProgram {
             starts[row] = entry.1;
         }
         for (octet, slots) in self.slots_of(first.leaf).chunks(OCTET).enumerate() {
-            add_turned(
-                simd,
-                rows,
-                slots,
-                sums,
-                #[inline(always)]
-                |start| {
-                    let mut vectors = [f64x8::splat(simd, 0.0); OCTET];
-                    for (vector, &at) in vectors.iter_mut().zip(&starts[start..start + OCTET]) {
-                        *vector = f64x8::load_array_ref(simd, &memory.values[at as usize + octet].0);
-                    }
-                    vectors
-                },
-            );
+            add_turned(simd, rows, slots, sums, Recalled { values: &memory.values[octet..], starts: &starts });
         }
     }
 

@@ -9,7 +9,7 @@ use super::program::{Routed, Scratch};
 use super::table::{Distinct, Table};
 use crate::Result;
 use crate::parallel::Progress;
-use crate::vectors::{BLOCK, Lanes, Level, add_turned};
+use crate::vectors::{BLOCK, ByRow, Lanes, Level, add_turned};
 
 /// Slots in a strip, which is one cache line of an entry.
 pub const STRIP: usize = 8;
@@ -95,10 +95,11 @@ impl Bundle {
         }
         for (entries, slots) in entries.iter().zip(self.slots.chunks(STRIP)) {
             dispatch!(level, simd => {
-                for (block, numbers) in numbers.chunks_exact(tables).enumerate() {
-                    look_up(simd, entries, numbers, slots, &mut sums[block..]);
-                }
-            });
+                           for (block, numbers) in numbers.chunks_exact(tables).enumerate() {
+                               let totals = Totals { entries, first: &numbers[0], others: &numbers[1..] };
+            add_turned(simd, BLOCK, slots, &mut sums[block..], totals);
+                           }
+                       });
         }
         Ok(())
     }
@@ -110,28 +111,27 @@ fn grown<T: Clone + Default>(items: &mut Vec<T>, length: usize) -> &mut [T] {
     &mut items[..length]
 }
 
-#[inline(always)]
-fn look_up<S: Simd>(simd: S, entries: &[Strip], numbers: &[Lanes<u32>], slots: &[u32], sums: &mut [Lanes]) {
-    let [first, others @ ..] = numbers else { return };
-    add_turned(
-        simd,
-        BLOCK,
-        slots,
-        sums,
-        #[inline(always)]
-        |start| {
-            let entry =
-                |numbers: &Lanes<u32>, row| f64x8::load_array_ref(simd, &entries[numbers[start + row] as usize].0);
-            let mut totals = [f64x8::splat(simd, 0.0); STRIP];
+/// One strip of the entries of a block's rows, added up over a bundle's tables.
+struct Totals<'a> {
+    entries: &'a [Strip],
+    first: &'a Lanes<u32>,
+    others: &'a [Lanes<u32>],
+}
+
+impl<S: Simd> ByRow<S> for Totals<'_> {
+    #[inline(always)]
+    fn vectors<const N: usize>(&self, simd: S, start: usize) -> [f64x8<S>; N] {
+        let entry =
+            |numbers: &Lanes<u32>, row| f64x8::load_array_ref(simd, &self.entries[numbers[start + row] as usize].0);
+        let mut totals = [f64x8::splat(simd, 0.0); N];
+        for (row, total) in totals.iter_mut().enumerate() {
+            *total = entry(self.first, row);
+        }
+        for numbers in self.others {
             for (row, total) in totals.iter_mut().enumerate() {
-                *total = entry(first, row);
+                *total += entry(numbers, row);
             }
-            for numbers in others {
-                for (row, total) in totals.iter_mut().enumerate() {
-                    *total += entry(numbers, row);
-                }
-            }
-            totals
-        },
-    );
+        }
+        totals
+    }
 }

@@ -80,6 +80,9 @@ pub(super) trait Cell: Copy + Default + Into<f64> {
     type Vector<S: Simd>: SimdBase<S, Element = Self>;
 
     fn round(value: f64) -> Self;
+
+    /// Empty if the cells are of the other type.
+    fn among(cells: &Cells) -> &[Lanes<Self>];
 }
 
 impl Cell for f32 {
@@ -89,6 +92,10 @@ impl Cell for f32 {
     fn round(value: f64) -> Self {
         value as f32
     }
+
+    fn among(cells: &Cells) -> &[Lanes<Self>] {
+        if let Cells::Single(cells) = cells { cells } else { &[] }
+    }
 }
 
 impl Cell for f64 {
@@ -97,6 +104,10 @@ impl Cell for f64 {
     #[inline(always)]
     fn round(value: f64) -> Self {
         value
+    }
+
+    fn among(cells: &Cells) -> &[Lanes<Self>] {
+        if let Cells::Double(cells) = cells { cells } else { &[] }
     }
 }
 

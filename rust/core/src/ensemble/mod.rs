@@ -163,6 +163,16 @@ impl Ensemble {
         self.tests[split as usize].lane as usize
     }
 
+    /// Equal only for splits that part all rows alike.
+    pub fn question(&self, split: u32) -> (u32, u64) {
+        let Test { threshold, lane, missing_left } = self.tests[split as usize];
+        if threshold.is_nan() {
+            (u32::MAX, split.into())
+        } else {
+            (2 * lane + u32::from(missing_left), threshold.to_bits())
+        }
+    }
+
     /// The input columns that a column is computed from.
     pub fn sources(&self, column: u32) -> Vec<u32> {
         self.derivation(column).map_or(vec![column], |derived| derived.sources(&self.parts.counts, false))

@@ -4,10 +4,12 @@ use fearless_simd::prelude::*;
 
 use super::block::{Cell, Cells};
 use super::{Block, Ensemble, Rule, Split};
-use crate::vectors::{Lanes, rows_where};
+use crate::vectors::{BLOCK, Lanes, rows_where};
 
 /// A set of categories with up to this many words is looked up in vector registers.
 const REGISTER_WORDS: usize = 4;
+/// This many blocks are put to each split in turn, while their cells stay in cache.
+const TILE_BLOCKS: usize = 8;
 
 impl Block {
     /// For each split, the set of rows that go left. Bits past the block's rows mean nothing.
@@ -16,6 +18,40 @@ impl Block {
         match &self.cells {
             Cells::Single(cells) => route(simd, ensemble, cells, self.rows(), splits, lefts),
             Cells::Double(cells) => route(simd, ensemble, cells, self.rows(), splits, lefts),
+        }
+    }
+
+    /// The same by split and block, for blocks of one ensemble.
+    #[inline(always)]
+    pub fn route_all<S: Simd>(simd: S, ensemble: &Ensemble, blocks: &[Self], splits: &[u32], lefts: &mut [u64]) {
+        match blocks {
+            [] => {}
+            [block] => block.route(simd, ensemble, splits.iter().copied(), lefts),
+            [Self { cells: Cells::Single(_), .. }, ..] => route_tiles::<S, f32>(simd, ensemble, blocks, splits, lefts),
+            [Self { cells: Cells::Double(_), .. }, ..] => route_tiles::<S, f64>(simd, ensemble, blocks, splits, lefts),
+        }
+    }
+}
+
+#[inline(always)]
+fn route_tiles<S: Simd, T: Cell>(simd: S, ensemble: &Ensemble, blocks: &[Block], splits: &[u32], lefts: &mut [u64]) {
+    for (first, tile) in (0..).step_by(TILE_BLOCKS).zip(blocks.chunks(TILE_BLOCKS)) {
+        let tile: Vec<&[Lanes<T>]> = tile.iter().map(|block| T::among(&block.cells)).collect();
+        for (&split, lefts) in splits.iter().zip(lefts.chunks_exact_mut(blocks.len())) {
+            let (test, own) = (ensemble.tests[split as usize], lefts[first..].iter_mut().zip(&tile));
+            // The choice is made outside the loops, which keeps them tight.
+            match (test.threshold.is_nan(), test.missing_left) {
+                (true, _) => {
+                    for (left, cells) in own {
+                        *left = lefts_of(simd, ensemble, split, cells, BLOCK);
+                    }
+                }
+                (false, missing_left) => {
+                    for (left, cells) in own {
+                        *left = at_most(simd, &cells[test.lane as usize][..], test.threshold, missing_left);
+                    }
+                }
+            }
         }
     }
 }

@@ -99,9 +99,12 @@ impl BackgroundProgram {
         let (blocks, sets_per_block) = (rows.div_ceil(BLOCK), program.registers * program.words);
         let mut sets = vec![Lanes::default(); blocks * sets_per_block];
         let mut grouper = Grouper::new(rows, program.most_places);
+        let lefts: Vec<u64> = (0..blocks).flat_map(|block| background.rows.of_block(block)).collect();
         for (forks, leaves) in program.stretches().collect::<Vec<_>>() {
             context.progress.check()?;
-            for ((_, lefts), sets) in background.rows.blocks().zip(sets.chunks_exact_mut(sets_per_block)) {
+            for (lefts, sets) in
+                lefts.chunks_exact(background.rows.positions.len()).zip(sets.chunks_exact_mut(sets_per_block))
+            {
                 dispatch!(context.level, simd => program.run_forks(simd, forks.clone(), program.words, lefts, BLOCK, sets));
             }
             for leaf in leaves {

@@ -5,8 +5,10 @@
 
 use fearless_simd::{dispatch, f64x8, prelude::*};
 
-use super::program::{Routed, Scratch};
-use super::table::{Distinct, Table};
+use super::patterns::Distinct;
+use super::program::Scratch;
+use super::routing::Routed;
+use super::table::Table;
 use crate::Result;
 use crate::parallel::Progress;
 use crate::vectors::{BLOCK, ByRow, Lanes, Level, add_turned};
@@ -15,7 +17,7 @@ use crate::vectors::{BLOCK, ByRow, Lanes, Level, add_turned};
 pub const STRIP: usize = 8;
 const MAX_TABLES: usize = 8;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Strip([f64; STRIP]);
 
@@ -82,11 +84,11 @@ impl Bundle {
         let BundleScratch { distinct, numbers, entries, sums: own_sums } = own;
         let (numbers, entries, own_sums) =
             (grown(numbers, blocks * tables), grown(entries, strips), grown(own_sums, strips * STRIP));
-        // Entry 0 is blank, for the lanes past the last row.
-        entries.iter_mut().for_each(|entries| entries.resize(1, Strip::default()));
+        entries.iter_mut().for_each(Vec::clear);
         for (index, table) in self.tables.iter().enumerate() {
             progress.check()?;
-            table.number_rows(level, rows, numbers[index..].iter_mut().step_by(tables), entries[0].len(), distinct);
+            let own_numbers = numbers[index..].iter_mut().step_by(tables);
+            distinct.collect(level, &table.patterning, rows, entries[0].len() as u32, own_numbers);
             table.evaluate(level, distinct, scratch, own_sums, |count, sums| {
                 for (entries, sums) in entries.iter_mut().zip(sums.as_chunks::<STRIP>().0) {
                     entries.extend((0..count.min(BLOCK)).map(|row| Strip(std::array::from_fn(|slot| sums[slot][row]))));

@@ -7,8 +7,8 @@ use super::background::CACHE_BITS;
 use super::background_kernel::MOST_REMEMBERED;
 use super::bundle::STRIP;
 use super::path::points_for;
+use super::patterns::MAX_BITS;
 use super::shape::{Child, Fork, Outline, Shape};
-use super::table::MAX_BITS;
 
 /// Up to this many rows go through the trees one at a time.
 pub const ONE_BY_ONE_ROWS: usize = 3;

@@ -1,19 +1,19 @@
 //! The unit of planning: one output of one tree, or a part of it if the tree is huge.
 
-use fearless_simd::dispatch;
-
 use super::MAX_PATH_PLAYERS;
 use super::bundle::{Bundle, BundleScratch, bundle};
 use super::costs::{self, Choice, Demand};
 use super::layout::Players;
-use super::program::{Context, Program, Routed, Scratch, Weighted};
+use super::patterns::Distinct;
+use super::program::{Context, Program, Scratch, Weighted};
+use super::routing::{Routed, route};
 use super::shape::{Child, Edge, Fork, Outline, Shape, Visit};
-use super::table::{Distinct, Table};
+use super::table::Table;
 use crate::Result;
 use crate::ensemble::{Block, Ensemble, Target, Tree};
 use crate::error::require;
 use crate::parallel::Progress;
-use crate::vectors::{Lanes, Level};
+use crate::vectors::{BLOCK, Lanes, Level};
 
 /// A tree whose program would be larger is cut into parts.
 const MAX_PIECE_BYTES: f64 = 16e6;
@@ -22,7 +22,7 @@ pub struct Piece {
     pub output: usize,
     shape: Shape,
     /// The ensemble's number for each of the shape's splits.
-    splits: Vec<u32>,
+    pub splits: Vec<u32>,
     outlines: Vec<Outline>,
 }
 
@@ -111,10 +111,11 @@ impl Piece {
         background: Option<&Background>,
         context: Context,
     ) -> Result<Compiled> {
-        let mut lefts = Vec::new();
-        let background = background.map(|Background { blocks, weights }| Weighted {
-            rows: self.route(context.level, ensemble, blocks, &mut lefts),
-            weights,
+        let (mut lefts, mut positions) = (Vec::new(), Vec::new());
+        let background = background.map(|Background { blocks, weights }| {
+            positions.extend(0..self.splits.len() as u32);
+            let lefts = route(context.level, ensemble, &self.splits, blocks, &mut lefts);
+            Weighted { rows: Routed { lefts, positions: &positions, rows: weights.len() }, weights }
         });
         if choice.tables.is_empty() {
             return Ok(Compiled {
@@ -136,21 +137,6 @@ impl Piece {
         let rest = rest.map(|shape| Program::compile(&shape, background, context)).transpose()?;
         Ok(Compiled { bundles: bundle(tables.into_iter().collect::<Result<_>>()?), rest })
     }
-
-    pub fn route<'a>(
-        &self,
-        level: Level,
-        ensemble: &Ensemble,
-        blocks: &[Block],
-        lefts: &'a mut Vec<u64>,
-    ) -> Routed<'a> {
-        let splits = self.splits.len();
-        lefts.resize(lefts.len().max(blocks.len() * splits), 0);
-        for (block, lefts) in blocks.iter().zip(lefts.chunks_exact_mut(splits)) {
-            dispatch!(level, simd => block.route(simd, ensemble, self.splits.iter().copied(), lefts));
-        }
-        Routed { lefts, splits, rows: blocks.iter().map(Block::rows).sum() }
-    }
 }
 
 impl Compiled {
@@ -168,18 +154,20 @@ impl Compiled {
         &self,
         level: Level,
         rows: Routed,
-        scratch: &mut (BundleScratch, Scratch),
+        (bundles, scratch, lefts): &mut (BundleScratch, Scratch, Vec<u64>),
         sums: &mut [Lanes],
         progress: &Progress,
     ) -> Result<()> {
         for bundle in &self.bundles {
-            bundle.run(level, rows, (&mut scratch.0, &mut scratch.1), sums, progress)?;
+            bundle.run(level, rows, (bundles, scratch), sums, progress)?;
         }
         let Some(program) = &self.rest else { return Ok(()) };
-        program.start(rows.rows, &mut scratch.1);
-        for (block, (count, lefts)) in rows.blocks().enumerate() {
+        program.start(rows.rows, scratch);
+        for block in 0..rows.blocks() {
             progress.check()?;
-            program.run(level, count, lefts, &mut scratch.1, &mut sums[block..]);
+            lefts.clear();
+            lefts.extend(rows.of_block(block));
+            program.run(level, BLOCK.min(rows.rows - block * BLOCK), lefts, scratch, &mut sums[block..]);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use super::background_kernel::BackgroundScratch;
 use super::layout::Layout;
 use super::path::PathProgram;
 use super::path_kernel::PathScratch;
+use super::routing::Routed;
 use super::shape::Shape;
 use super::single::{Node, SingleProgram};
 use crate::Result;
@@ -24,26 +25,6 @@ pub struct Scratch {
     path: PathScratch,
     single: Vec<Node>,
     background: BackgroundScratch,
-}
-
-/// Rows as one tree sees them.
-#[derive(Clone, Copy)]
-pub struct Routed<'a> {
-    /// For each block and split, the rows that go left.
-    pub lefts: &'a [u64],
-    pub splits: usize,
-    pub rows: usize,
-}
-
-impl<'a> Routed<'a> {
-    /// Each block's number of rows, and its `lefts`.
-    #[inline(always)]
-    pub fn blocks(self) -> impl Iterator<Item = (usize, &'a [u64])> {
-        (0..self.rows)
-            .step_by(BLOCK)
-            .map(move |start| BLOCK.min(self.rows - start))
-            .zip(self.lefts.chunks_exact(self.splits))
-    }
 }
 
 /// Background rows, with weights that add up to one.

@@ -7,6 +7,7 @@ use super::costs::{Choice, Demand};
 use super::layout::{self, Deposit, Layout};
 use super::piece::{Compiled, Piece};
 use super::program::Context;
+use super::routing::Batch;
 use super::shape::Numbering;
 use crate::Result;
 use crate::ensemble::{Block, Rows};
@@ -31,6 +32,7 @@ pub fn blocks_per_task(block_bytes: usize, has_tables: bool) -> usize {
 pub struct Wave {
     pieces: Range<usize>,
     compiled: Vec<Compiled>,
+    batches: Vec<Batch>,
     slots: usize,
     deposits: Vec<Deposit>,
     width: usize,
@@ -112,6 +114,7 @@ impl Wave {
         Ok(Self {
             pieces,
             compiled,
+            batches: Batch::all_of(own, &explainer.ensemble, stride),
             slots: keys.len(),
             deposits,
             width: layout.width(),
@@ -161,15 +164,12 @@ impl Wave {
         let blocks: Vec<Block> = own.step_by(BLOCK).map(|start| Block::read(ensemble, rows, start)).collect();
         let mut sums = vec![Lanes::default(); self.stride * self.slots];
         let (mut lefts, mut scratch) = Default::default();
-        for (piece, compiled) in pieces.iter().zip(&self.compiled) {
-            compiled.run(
-                *level,
-                piece.route(*level, ensemble, &blocks, &mut lefts),
-                &mut scratch,
-                &mut sums,
-                progress,
-            )?;
-            progress.advance(count);
+        for batch in &self.batches {
+            let routed = batch.route((*level, ensemble), pieces, &blocks, &mut lefts);
+            for (compiled, rows) in self.compiled[batch.pieces.clone()].iter().zip(routed) {
+                compiled.run(*level, rows, &mut scratch, &mut sums, progress)?;
+                progress.advance(count);
+            }
         }
         Ok(sums)
     }

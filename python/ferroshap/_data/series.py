@@ -24,9 +24,11 @@ def of(cells: Array) -> Any:
 
 def describe(dtype: Any) -> Hashable:
     """A dtype without its list of categories."""
+    if isinstance(dtype, np.dtype):
+        return dtype
     if getattr(dtype, "name", None) == "category":
         return "category", dtype.categories.dtype.kind
-    return dtype if isinstance(dtype, np.dtype) else str(dtype).partition("(")[0]
+    return str(dtype).partition("(")[0]
 
 
 def holds_labels(column: Any) -> bool:

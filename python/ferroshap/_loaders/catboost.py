@@ -11,7 +11,7 @@ from ferroshap import core
 from ferroshap._data.table import Table
 from ferroshap._loaders.links import PROBABILITY_LINKS, Link, Linked, read_header
 from ferroshap._loaders.loader import LoadMember, Opaque
-from ferroshap._loaders.witnesses import first_accepted
+from ferroshap._loaders.witnesses import as_one_array, first_accepted
 from ferroshap._model.coding import Coding
 from ferroshap._model.head import Head
 from ferroshap._model.labels import Coder, Notes, as_shown, is_inexact, label_text, tell_unseen, tidied, typed
@@ -135,7 +135,8 @@ class _Witness:
         return first_accepted(self._predict, self._forms(table, matrix))
 
     def _forms(self, table: Table, matrix: Any) -> Iterator[Any]:
-        yield table.cells.copy()  # CatBoost would make the caller's array read-only.
+        numbers = None if self.categorical else as_one_array(table)
+        yield (table.cells if numbers is None else numbers).copy()  # CatBoost would make the caller's array read-only.
         # CatBoost refuses some tables that have only one reading, such as whole labels held as floats.
         cells = matrix.astype(object)
         for at in self.categorical:

@@ -42,6 +42,11 @@ def first_accepted(predict: Callable[[Any], Any], forms: Iterable[Any]) -> Any:
     raise refusals[0]
 
 
+def as_one_array(table: Table) -> Any:
+    """The same cells as an array, which libraries read many times faster than a frame, if they share a plain dtype."""
+    return table.plain() if len(set(table.dtypes)) == 1 else None
+
+
 def named(table: Table, names: tuple[str, ...]) -> Any:
     """A pandas frame with the model's own names."""
     import pandas as pd

@@ -13,7 +13,7 @@ from ferroshap import core
 from ferroshap._data.table import Table
 from ferroshap._loaders.links import Link, Linked, read_header
 from ferroshap._loaders.loader import LoadMember
-from ferroshap._loaders.witnesses import first_accepted, with_categories
+from ferroshap._loaders.witnesses import as_one_array, first_accepted, with_categories
 from ferroshap._model.coding import Coding
 from ferroshap._model.head import Head
 from ferroshap._model.labels import Coder, DtypeCodes, Labels, Notes
@@ -126,8 +126,8 @@ class _Witness:
     def _forms(self, table: Table, matrix: Any) -> Iterator[Any]:
         if table.kind != "frame":
             yield table.cells
-        elif len(set(table.dtypes)) == 1 and not self.coding.coders and (cells := table.plain()) is not None:
-            yield cells  # The same cells, which XGBoost reads many times faster than a frame.
+        elif not self.coding.coders and (cells := as_one_array(table)) is not None:
+            yield cells
         else:
             yield with_categories(table, self.coding.coders)
         yield matrix  # XGBoost refuses some tables that have only one reading, such as one with spare categories.

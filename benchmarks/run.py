@@ -7,7 +7,7 @@ import warnings
 from importlib import import_module
 from importlib.metadata import version
 
-SUITES = ("trees", "outputs", "small_calls", "scaling", "black_box", "interfaces")
+SUITES = ("trees", "outputs", "small_calls", "scaling", "black_box", "interfaces", "sampled")
 
 if __name__ == "__main__":
     os.environ |= {

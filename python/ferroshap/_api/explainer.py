@@ -12,7 +12,7 @@ from ferroshap import _loaders
 from ferroshap._api.explanation import Explanation
 from ferroshap._api.setup import Setup, Subject
 from ferroshap._data.background import Background
-from ferroshap._data.players import Groups, positions_of
+from ferroshap._data.players import Groups, Positions
 from ferroshap._data.table import Table, find_columns, is_one_row
 from ferroshap._methods import Call
 from ferroshap._methods.options import Method, Options, Output
@@ -461,7 +461,7 @@ def _only_row(data: Any) -> Any:
 def _chosen(names: list[str], features: Sequence[str | int] | None) -> list[int]:
     if features is None:
         return list(range(len(names)))
-    chosen = positions_of(features, names, "features")
+    chosen = Positions(names).of(features, "features")
     if not chosen or len(set(chosen)) < len(chosen):
         raise InputError("features must name at least one feature, and none twice")
     return chosen

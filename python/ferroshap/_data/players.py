@@ -47,23 +47,31 @@ class Players:
         )
 
 
-def positions_of(given: Iterable[str | int] | str | int, names: list[str], what: str) -> list[int]:
-    """Whole numbers are positions, unless the columns are named by numbers."""
-    position = {name: at for at, name in enumerate(names)}
-    are_numbered = any(name.isdigit() for name in names)
-    positions = []
-    for member in [given] if isinstance(given, str | int | np.integer) else given:
-        is_position = np.issubdtype(type(member), np.integer) and not are_numbered and 0 <= int(member) < len(names)
-        if not is_position and str(member) not in position:
+class Positions:
+    """Finds columns by name. Whole numbers are positions, unless the columns are named by numbers."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._by_name = {name: at for at, name in enumerate(names)}
+        self._allowed = range(0 if any(name.isdigit() for name in names) else len(names))
+
+    def of(self, given: Iterable[str | int] | str | int, what: str) -> list[int]:
+        members = [given] if isinstance(given, str | int | np.integer) else given
+        return [self._of_one(member, what) for member in members]
+
+    def _of_one(self, member: str | int, what: str) -> int:
+        is_whole = isinstance(member, int | np.integer) and not isinstance(member, bool)
+        if is_whole and int(member) in self._allowed:
+            return int(member)
+        if str(member) not in self._by_name:
             raise InputError(f"{what} names {member!r}, which is not a column")
-        positions.append(int(member) if is_position else position[str(member)])
-    return positions
+        return self._by_name[str(member)]
 
 
 def _group_of_column(columns: list[str], groups: Groups) -> dict[int, str]:
     group_of: dict[int, str] = {}
+    positions = Positions(columns)
     for group, given in groups.items():
-        if not (members := positions_of(given, columns, f"the group {group!r}")):
+        if not (members := positions.of(given, f"the group {group!r}")):
             raise InputError(f"the group {group!r} has no columns")
         for at in members:
             if group_of.setdefault(at, str(group)) != str(group):

@@ -51,7 +51,9 @@ class Service:
         is_frame = isinstance(rows, pd.DataFrame)
         if missing := [name for name in self.extra_columns if not is_frame or name not in rows]:
             raise InputError(f"the rows lack the columns {listing(missing)}")
-        features = rows[self.features_among(rows.columns)] if is_frame else rows
+        features = rows
+        if is_frame and len(taken := self.features_among(rows.columns.tolist())) < rows.shape[1]:
+            features = rows[taken]
         result = self.explainer(features, **{keyword: rows[name] for keyword, name in self.per_row.items()})
         result = self.classes.applied(result).with_all_axes()
 
@@ -185,24 +187,39 @@ def _restored(rows: Any, blank: Any) -> Any:
         return rows
     if not isinstance(blank, pd.DataFrame):
         return rows.to_numpy()
-    rows = rows.copy(deep=False)
-    for name, dtype in blank.dtypes.items():
-        if name in rows and rows[name].dtype != dtype:
-            rows[name] = _in_dtype(rows[name], dtype)
-    return rows
+    if rows.dtypes.equals(blank.dtypes):
+        return rows
+    dtypes = dict(zip(blank.columns.tolist(), blank.dtypes.tolist(), strict=True))
+    columns = {name: _in_dtype(column, dtypes.get(name, column.dtype)) for name, column in rows.items()}
+    return pd.DataFrame(columns, rows.index)
 
 
 def _in_dtype(column: Any, dtype: Any) -> Any:
     """`column` in `dtype`, unless that would change a cell."""
     if isinstance(dtype, pd.CategoricalDtype):
-        unseen = pd.Index(column.dropna().unique()).difference(dtype.categories, sort=False)
-        categories = dtype.categories.append(unseen) if len(unseen) else dtype.categories
-        return pd.Categorical(column, categories, dtype.ordered)
-    with suppress(TypeError, ValueError):
-        cast = column.astype(dtype)
-        if cast.dropna().tolist() == column.dropna().tolist():
+        return _as_categorical(column, dtype)
+    # NumPy casts a short column several times faster than pandas.
+    are_plain = all(isinstance(own, np.dtype) and own.kind in "biuf" for own in (dtype, column.dtype))
+    cells = column.to_numpy() if are_plain else column
+    with suppress(TypeError, ValueError), np.errstate(all="ignore"):
+        cast = cells.astype(dtype)
+        if _present(cast) == _present(cells):
             return cast
-    return column
+    return cells
+
+
+def _present(cells: Any) -> list[Any]:
+    return cells[pd.notna(cells)].tolist()
+
+
+def _as_categorical(column: Any, dtype: Any) -> Any:
+    """Labels that `dtype` lacks come after its own."""
+    codes = dtype.categories.get_indexer(column.array)
+    if (codes >= 0).all():
+        return pd.Categorical.from_codes(codes, dtype=dtype)
+    unseen = pd.Index(column.dropna().unique()).difference(dtype.categories, sort=False)
+    categories = dtype.categories.append(unseen) if len(unseen) else dtype.categories
+    return pd.Categorical(column, categories, dtype.ordered)
 
 
 def _requirements() -> list[str]:

@@ -104,7 +104,8 @@ def explain(
     empty = _explain(explainer, _no_rows([source.schema[name] for name in read]), names, keywords)
     players = empty.feature_names if explainer.feature_names is not None or empty.groups else names
     schema = _schema([frame.schema[name] for name in keep], players, len(empty.output_names), prefix)
-    with_none = [read[at] for at in _columns_that_know_none(explainer, names)]
+    # Training has None as a label after `toPandas` under pandas 2, and a null then stands for that.
+    with_none = [read[names.index(name)] for name in explainer.columns_that_know_none(names)]
     pickled = cloudpickle.dumps(explainer)
 
     def explain_partition(batches: Iterator[Any]) -> Iterator[Any]:
@@ -205,12 +206,6 @@ def _entries(frame: Any, vector: Any) -> dict[str, Any]:
 def _no_rows(fields: list[Any]) -> Any:
     dtypes = {field.name: DTYPES.get(field.dataType.typeName(), object) for field in fields}
     return pd.DataFrame(columns=list(dtypes)).astype(dtypes)
-
-
-def _columns_that_know_none(explainer: Explainer, names: list[str]) -> list[int]:
-    """Where training had None as a label, as it has after `toPandas` under pandas 2, a null stands for that."""
-    missing = explainer.parse_labels(pd.DataFrame(np.nan, [0], names)).iloc[0]
-    return [at for at, cell in enumerate(missing) if cell is None]
 
 
 def _rows(table: Any, with_none: list[str]) -> Any:

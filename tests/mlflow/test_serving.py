@@ -10,6 +10,9 @@ from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from runs import curved, evaluate, log_sklearn
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import ferroshap
@@ -67,6 +70,33 @@ def test_a_signature_costs_the_rows_neither_their_dtypes_nor_their_names(kind):
     served = mlflow.pyfunc.load_model(log(explainer, example=X))
     for rows in (X[:3], X[7:8]):
         assert_allclose(served.predict(rows)[[f"shap_{name}" for name in X]], explainer(rows).values)
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_array"),
+    [(["a", "b", None], False), (["a", "b", np.nan], False), ([1, 2, None], False), (["a", "b", None], True)],
+)
+@pytest.mark.parametrize("is_black_box", [False, True])
+def test_a_missing_label_arrives_as_it_was_in_training(labels, is_array, is_black_box):
+    X = pd.DataFrame({"shop": pd.Series(labels, dtype=object), "size": 1.0})
+    X = X.to_numpy() if is_array else X
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeRegressor()).fit(X, [1, 2, 7])
+    explainer = ferroshap.Explainer((lambda rows: model.predict(rows)) if is_black_box else model, X)
+    served = mlflow.pyfunc.load_model(log(explainer, example=X if is_black_box else X[:1]))
+    assert_allclose(served.predict(X)["prediction"], [1, 2, 7])
+    assert_allclose(served.predict(X[2:])["prediction"], [7])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cells"),
+    [("int8", [300, 1]), ("uint64", [-1, 1]), ("int64", [0.5, 1]), ("int64", [np.nan, 1]), ("float32", [2**53 + 1, 1])],
+)
+def test_no_cell_is_changed_to_fit_the_examples_dtype(dtype, cells):
+    example = pd.DataFrame({"id": np.ones(2, dtype), "size": np.ones(2, np.float32)})
+    explainer = ferroshap.Explainer(lambda rows: rows["size"], example[["size"]])
+    rows = example.assign(id=cells)
+    answer = mlflow.pyfunc.load_model(log(explainer, keep="id", example=example)).predict(rows)
+    pd.testing.assert_series_equal(answer["id"], rows["id"], check_exact=True)
 
 
 def test_a_model_without_names_needs_an_example_for_its_signature(boosted):

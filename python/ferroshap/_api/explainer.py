@@ -376,6 +376,30 @@ class Explainer:
                 parsed.isetitem(at, column_labels.take(codes).set_axis(frame.index))
         return parsed
 
+    def columns_that_know_none(self, columns: Iterable[Any]) -> list[Any]:
+        """Those of the model's columns in which training had None as a label, which is then not the same as NaN.
+
+        Parameters
+        ----------
+        columns
+            The names of a table's feature columns.
+
+        Returns
+        -------
+        list
+            In their given order.
+
+        Examples
+        --------
+        >>> import ferroshap
+        >>> ferroshap.Explainer(lambda rows: rows["age"]).columns_that_know_none(["age"])
+        []
+        """
+        import pandas as pd
+
+        missing = self.parse_labels(pd.DataFrame(np.nan, [0], list(columns))).iloc[0]
+        return [column for column, cell in missing.items() if cell is None]
+
     def _changed(self, **changes: Any) -> "Explainer":
         changed = copy.copy(self)
         changed._subject = replace(self._subject, **changes)

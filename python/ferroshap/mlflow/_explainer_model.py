@@ -4,7 +4,6 @@ import inspect
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from os import PathLike
@@ -20,6 +19,7 @@ from ferroshap import Explainer, __version__
 from ferroshap.errors import InputError, listing
 from ferroshap.mlflow._classes import Classes
 from ferroshap.mlflow._entry import logger, tracking
+from ferroshap.mlflow._form import Form
 from ferroshap.mlflow._rows import as_table
 
 #: The modules that a pickled explainer may need.
@@ -68,13 +68,11 @@ class Service:
 
 
 class ExplainerModel(mlflow.pyfunc.PythonModel):
-    """`blank` is a table with no rows, whose form is given back to the rows that MLflow's signature has rebuilt."""
-
-    def __init__(self, service: Service, blank: Any) -> None:
-        self.service, self.blank = service, blank
+    def __init__(self, service: Service, form: Form | None) -> None:
+        self.service, self.form = service, form
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        return self.service(_restored(model_input, self.blank))
+        return self.service(self.form.restore(model_input) if self.form else model_input)
 
 
 def log_explainer(
@@ -134,9 +132,9 @@ def log_service(service: Service, name: str, example: Any, arguments: dict[str, 
         raise InputError("a served explainer needs a background of its own; pass background= to Explainer")
     if example is None:
         example = arguments.get("input_example")
-    blank = None if example is None else _blank(service, example)
+    form = None if example is None else _form(service, example)
     if "signature" not in arguments:
-        arguments["signature"] = _signature(service, blank)
+        arguments["signature"] = _signature(service, form.blank if form else None)
     if arguments.get("pip_requirements") is None and arguments.get("conda_env") is None:
         extra = arguments.pop("extra_pip_requirements", None) or []
         is_file = isinstance(extra, str | PathLike)
@@ -146,16 +144,18 @@ def log_service(service: Service, name: str, example: Any, arguments: dict[str, 
     else:
         arguments["artifact_path"] = name
     with tracking("log the explainer"):
-        return mlflow.pyfunc.log_model(python_model=ExplainerModel(service, blank), **arguments)
+        return mlflow.pyfunc.log_model(python_model=ExplainerModel(service, form), **arguments)
 
 
-def _blank(service: Service, example: Any) -> Any:
-    """The example's form without its rows: the features, and those of the other columns that it has."""
+def _form(service: Service, example: Any) -> Form:
+    """Of the features, and those of the other columns that the example has."""
     table = as_table(example)
     if not isinstance(table, pd.DataFrame):
-        return np.empty((0, table.shape[1]), table.dtype)
-    columns = [*service.features_among(table.columns), *(name for name in service.extra_columns if name in table)]
-    return table[list(dict.fromkeys(columns))][:0].reset_index(drop=True)
+        names = service.explainer.feature_names or list(map(str, range(table.shape[1])))
+        return Form.of(table, [names.index(name) for name in service.explainer.columns_that_know_none(names)])
+    features = service.features_among(table.columns)
+    columns = [*features, *(name for name in service.extra_columns if name in table)]
+    return Form.of(table[list(dict.fromkeys(columns))], service.explainer.columns_that_know_none(features))
 
 
 def _signature(service: Service, blank: Any) -> Any:
@@ -180,46 +180,6 @@ def _inputs(table: Any) -> Any:
     kind = "double" if all(dtype == np.float64 for dtype in pd.DataFrame(table).dtypes) else AnyType()
     names = table.columns if isinstance(table, pd.DataFrame) else [None] * table.shape[1]
     return Schema([ColSpec(kind, name) for name in names])
-
-
-def _restored(rows: Any, blank: Any) -> Any:
-    if blank is None or not isinstance(rows, pd.DataFrame):
-        return rows
-    if not isinstance(blank, pd.DataFrame):
-        return rows.to_numpy()
-    if rows.dtypes.equals(blank.dtypes):
-        return rows
-    dtypes = dict(zip(blank.columns.tolist(), blank.dtypes.tolist(), strict=True))
-    columns = {name: _in_dtype(column, dtypes.get(name, column.dtype)) for name, column in rows.items()}
-    return pd.DataFrame(columns, rows.index)
-
-
-def _in_dtype(column: Any, dtype: Any) -> Any:
-    """`column` in `dtype`, unless that would change a cell."""
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _as_categorical(column, dtype)
-    # NumPy casts a short column several times faster than pandas.
-    are_plain = all(isinstance(own, np.dtype) and own.kind in "biuf" for own in (dtype, column.dtype))
-    cells = column.to_numpy() if are_plain else column
-    with suppress(TypeError, ValueError), np.errstate(all="ignore"):
-        cast = cells.astype(dtype)
-        if _present(cast) == _present(cells):
-            return cast
-    return cells
-
-
-def _present(cells: Any) -> list[Any]:
-    return cells[pd.notna(cells)].tolist()
-
-
-def _as_categorical(column: Any, dtype: Any) -> Any:
-    """Labels that `dtype` lacks come after its own."""
-    codes = dtype.categories.get_indexer(column.array)
-    if (codes >= 0).all():
-        return pd.Categorical.from_codes(codes, dtype=dtype)
-    unseen = pd.Index(column.dropna().unique()).difference(dtype.categories, sort=False)
-    categories = dtype.categories.append(unseen) if len(unseen) else dtype.categories
-    return pd.Categorical(column, categories, dtype.ordered)
 
 
 def _requirements() -> list[str]:

@@ -97,11 +97,11 @@ impl Bundle {
         }
         for (entries, slots) in entries.iter().zip(self.slots.chunks(STRIP)) {
             dispatch!(level, simd => {
-                           for (block, numbers) in numbers.chunks_exact(tables).enumerate() {
-                               let totals = Totals { entries, first: &numbers[0], others: &numbers[1..] };
-            add_turned(simd, BLOCK, slots, &mut sums[block..], totals);
-                           }
-                       });
+                for (block, numbers) in numbers.chunks_exact(tables).enumerate() {
+                    let totals = Totals { entries, first: &numbers[0], others: &numbers[1..] };
+                    add_turned(simd, BLOCK, slots, &mut sums[block..], totals);
+                }
+            });
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! Every choice gives the same values, so the estimates only need to be roughly right. They depend
 //! on neither the thread count nor the processor, which keeps results repeatable.
 
-use super::background::CACHE_BITS;
+use super::background::{CACHE_BITS, WORD};
 use super::background_kernel::MOST_REMEMBERED;
 use super::bundle::STRIP;
 use super::path::points_for;
@@ -68,7 +68,8 @@ pub struct Demand {
     pub rows: f64,
     /// The rows that share one filling of a table.
     pub task_rows: f64,
-    pub background_rows: Option<f64>,
+    /// Zero for the path-dependent game. The unset half of a `None` would be a slow, subnormal number in vector code.
+    pub background_rows: f64,
     pub pairs: bool,
     /// Whether the background kernel remembers what each leaf gives.
     pub remembers: bool,
@@ -156,30 +157,46 @@ impl Demand {
         self.rows <= ONE_BY_ONE_ROWS as f64 && !self.pairs
     }
 
+    fn has_background(&self) -> bool {
+        self.background_rows > 0.0
+    }
+
     /// A fork in a program with `longest` players on some path.
+    #[inline(always)]
     fn fork(&self, outline: Outline, longest: u32, leaves: f64) -> Cost {
-        let (players, points) = (f64::from(outline.through), points_for(longest as usize) as f64);
-        let partners = if self.pairs { players } else { 0.0 };
-        let Some(background_rows) = self.background_rows else {
-            let per_point = path::CONSTANTS_PER_POINT + path::CONSTANTS_PER_POINT_AND_PARTNER * partners;
-            let constants = if self.is_one_by_one() { 0.0 } else { path::PER_CONSTANT * points * per_point };
-            let per_row = path::VISIT + points * (path::PER_POINT + path::PER_POINT_AND_PARTNER * partners);
-            return Cost { once: path::COMPILE + constants, per_row, bytes: path::BYTES + constants };
-        };
+        if self.has_background() { self.background_fork(outline, leaves) } else { self.path_fork(outline, longest) }
+    }
+
+    fn partners(&self, outline: Outline) -> f64 {
+        if self.pairs { outline.through.into() } else { 0.0 }
+    }
+
+    fn path_fork(&self, outline: Outline, longest: u32) -> Cost {
+        let (partners, points) = (self.partners(outline), points_for(longest as usize) as f64);
+        let per_point = path::CONSTANTS_PER_POINT + path::CONSTANTS_PER_POINT_AND_PARTNER * partners;
+        let constants = if self.is_one_by_one() { 0.0 } else { path::PER_CONSTANT * points * per_point };
+        let per_row = path::VISIT + points * (path::PER_POINT + path::PER_POINT_AND_PARTNER * partners);
+        Cost { once: path::COMPILE + constants, per_row, bytes: path::BYTES + constants }
+    }
+
+    fn background_fork(&self, outline: Outline, leaves: f64) -> Cost {
+        let (players, partners) = (f64::from(outline.through), self.partners(outline));
+        let (strips, words) = (outline.through.div_ceil(STRIP as u32), outline.through.div_ceil(WORD as u32));
+        let background_rows = self.background_rows;
         let groups = patterns(outline.through as usize, background_rows);
         let met_rows = f64::from(outline.meeting) * background_rows;
         let met_groups = capped(met_rows, MET_SHARE * groups);
         let worked_out = background::SIFT_GROUP * groups
             + capped(met_rows, 1.0) * (background::MET_LEAF + background::MET_PLAYER * players)
             + met_groups * background::MET_GROUP;
-        let remembered = background::RECALL_STRIP * (players / STRIP as f64).ceil()
+        let remembered = background::RECALL_STRIP * f64::from(strips)
             + worked_out * patterns(outline.through as usize, self.task_rows) / self.task_rows;
         let per_leaf = if self.remembers { remembered } else { worked_out } + met_groups * partners * partners;
         // Memory must hold whatever the rows are, so it counts on every pattern that there can be.
         let most_groups =
             if outline.through > 12 { background_rows } else { background_rows.min(f64::from(1 << outline.through)) };
         let bytes = background::BYTES
-            + leaves * (most_groups * (8.0 + 4.0 * (players / 32.0).ceil()) + 4.0 * players * (1.0 + partners));
+            + leaves * (most_groups * (8.0 + 4.0 * f64::from(words)) + 4.0 * players * (1.0 + partners));
         let once = background::COMPILE + background_rows * (background::ROUTE_ROW + background::GROUP_ROW * leaves);
         Cost { once, per_row: background::VISIT + leaves * per_leaf, bytes }
     }
@@ -189,12 +206,11 @@ impl Demand {
     }
 
     fn table(&self, crown: &Crown, bits: usize, above: u32, players: u32) -> Cost {
-        let players = f64::from(players);
-        let slots = if self.pairs { players * (1.0 + f64::from(crown.distinct)) / 2.0 } else { players };
-        let (strips, entries) = ((slots / STRIP as f64).ceil(), patterns(bits, self.task_rows));
+        let slots = if self.pairs { (players * (1 + crown.distinct)).div_ceil(2) } else { players };
+        let (strips, entries) = (f64::from(slots.div_ceil(STRIP as u32)), patterns(bits, self.task_rows));
         let (links, forks, leaves) = (f64::from(above), f64::from(crown.forks), f64::from(crown.leaves));
         let merged = Self {
-            background_rows: self.background_rows.map(|rows| patterns(bits, rows)),
+            background_rows: patterns(bits, self.background_rows),
             task_rows: entries,
             remembers: true,
             ..*self
@@ -205,9 +221,8 @@ impl Demand {
         let per_entry = links * link.per_row + forks * fork.per_row + table::FILL_ENTRY + table::FILL_STRIP * strips;
         let filling = (entries + table::START_ENTRIES) * per_entry;
         let looking_up = table::LOOK_UP + table::LOOK_UP_BIT * bits as f64 + table::LOOK_UP_STRIP * strips;
-        let compiling = self
-            .background_rows
-            .map_or(table::COMPILE, |rows| table::COMPILE_WITH_BACKGROUND + table::MERGE_BACKGROUND_ROW * rows);
+        let merging = table::COMPILE_WITH_BACKGROUND + table::MERGE_BACKGROUND_ROW * self.background_rows;
+        let compiling = if self.has_background() { merging } else { table::COMPILE };
         Cost {
             once: compiling + links * link.once + forks * fork.once,
             per_row: filling / self.task_rows + looking_up,

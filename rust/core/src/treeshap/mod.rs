@@ -146,7 +146,7 @@ impl TreeExplainer {
     }
 
     fn demand(&self, rows: usize, pairs: bool) -> Demand {
-        let background_rows = self.background.as_ref().map(|background| background.weights.len() as f64);
+        let background_rows = self.background.as_ref().map_or(0.0, |background| background.weights.len() as f64);
         let lanes = self.ensemble.read_columns().len() * (1 + self.ensemble.outputs());
         let task_rows = (rows * 3).div_ceil(4).min(BLOCK * wave::blocks_per_task(lanes * size_of::<Lanes>(), true));
         Demand { rows: rows as f64, task_rows: task_rows as f64, background_rows, pairs, remembers: false }

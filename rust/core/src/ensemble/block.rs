@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, prelude::*};
 use ndarray::{ArrayView2, s};
 
-use super::derived::Deriver;
+use super::derived::{Deriver, Ingredient};
 use super::split::ZERO_BAND;
 use super::{Ensemble, Precision};
 use crate::Result;
 use crate::error::require;
-use crate::vectors::{BLOCK, Lanes};
+use crate::vectors::{BLOCK, Lanes, Level};
 
 /// Rows to explain or predict, in any memory order. NaN is a missing cell.
 #[derive(Clone, Copy)]
@@ -149,14 +149,17 @@ fn gather<T: Cell>(ensemble: &Ensemble, rows: &Rows, range: Range<usize>) -> Vec
     copy_rows(rows, range.clone(), read, &mut cells);
     if !derived.is_empty() {
         // Hashed labels need more digits than the block's own precision may have.
-        let mut ingredients = vec![Lanes::<f64>::default(); ensemble.ingredients.len()];
-        copy_rows(rows, range.clone(), &ensemble.ingredients, &mut ingredients);
+        let mut sources = vec![Lanes::<f64>::default(); ensemble.ingredients.len()];
+        copy_rows(rows, range.clone(), &ensemble.ingredients, &mut sources);
+        let ingredients: Vec<Ingredient> = sources.iter().map(Ingredient::of).collect();
         let column = |column: u32| &ingredients[ensemble.ingredients.partition_point(|&other| other < column)];
         let mut deriver = Deriver::new(&ensemble.parts.counts, range.len());
-        for (&derived, lanes) in derived.iter().zip(&mut cells[inputs..]) {
-            let values = deriver.derive(&ensemble.parts.derived[derived as usize - ensemble.columns()], column);
-            lanes.combine(&values, |_, value| T::round(value.into()));
-        }
+        dispatch!(Level::new(), _simd => {
+            for (&derived, lanes) in derived.iter().zip(&mut cells[inputs..]) {
+                let values = deriver.derive(&ensemble.parts.derived[derived as usize - ensemble.columns()], column);
+                lanes.combine(&values, |_, value| T::round(value.into()));
+            }
+        });
     }
     cells
 }

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::vectors::{BLOCK, Lanes};
 
+/// CatBoost folds a value into a key as `m (key + m value)`, so a key is a sum of its values times powers of `m`.
 const KEY_MULTIPLIER: u64 = 0x4906_BA49_4954_CB65;
+const LAST_FACTOR: u64 = KEY_MULTIPLIER.wrapping_mul(KEY_MULTIPLIER);
 
 /// One ingredient of the key under which training counted a row.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -41,24 +43,49 @@ impl KeyPart {
         column
     }
 
-    /// Folds each row's value of this part into its key.
-    fn fold(self, keys: &mut Lanes<u64>, cells: &Lanes) {
+    /// Adds each row's value of this part, times `factor`, to its key.
+    #[inline(always)]
+    fn add_to(self, keys: &mut Lanes<u64>, ingredient: &Ingredient, factor: u64) {
+        let if_true = |flag: bool| factor & u64::from(flag).wrapping_neg();
         match self {
-            Self::Label { .. } => keys.combine(cells, |key, cell| folded(key, cell as i32 as u64)),
-            Self::Above { border, .. } => keys.combine(cells, |key, cell| folded(key, (cell as f32 > border).into())),
-            Self::Is { label, .. } => keys.combine(cells, |key, cell| folded(key, (cell == f64::from(label)).into())),
+            Self::Label { .. } => {
+                keys.combine(&ingredient.labels, |key, label| key.wrapping_add(factor.wrapping_mul(label as u64)))
+            }
+            Self::Above { border, .. } => {
+                keys.combine(&ingredient.numbers, |key, number| key.wrapping_add(if_true(number > border)))
+            }
+            Self::Is { label, .. } => {
+                keys.combine(&ingredient.labels, |key, own| key.wrapping_add(if_true(own == label)))
+            }
         }
     }
 }
 
-fn folded(key: u64, value: u64) -> u64 {
-    KEY_MULTIPLIER.wrapping_mul(key.wrapping_add(KEY_MULTIPLIER.wrapping_mul(value)))
+/// A block's cells of one input column, in both forms that a key may read.
+pub(super) struct Ingredient {
+    labels: Lanes<i32>,
+    numbers: Lanes<f32>,
+}
+
+impl Ingredient {
+    pub fn of(cells: &Lanes) -> Self {
+        Self { labels: Lanes(cells.map(|cell| cell as i32)), numbers: Lanes(cells.map(|cell| cell as f32)) }
+    }
 }
 
 impl Counts {
+    /// Where each key's tallies start, and its denominator. A key that training never saw starts past the tallies.
+    #[inline(never)]
+    fn find(&self, keys: &[u64], starts: &mut Lanes<usize>, totals: &mut Lanes<f32>) {
+        for ((key, start), total) in keys.iter().zip(starts.iter_mut()).zip(totals.iter_mut()) {
+            *start = self.positions.get(key).map_or(self.tallies.len(), |&at| at as usize * (self.width + 1));
+            *total = self.tallies.get(*start + self.width).copied().unwrap_or(self.unseen_total);
+        }
+    }
+
     /// For counts whose key is one label.
     pub(super) fn has_label(&self, label: i32) -> bool {
-        self.positions.contains_key(&folded(0, label as u64))
+        self.positions.contains_key(&LAST_FACTOR.wrapping_mul(label as u64))
     }
 }
 
@@ -78,14 +105,15 @@ impl<'a> Deriver<'a> {
         Self { counts, rows, latest: None, keys: Lanes::default(), starts: Lanes::default(), totals: Lanes::default() }
     }
 
-    pub fn derive<'b>(&mut self, derived: &Derived, cells: impl Fn(u32) -> &'b Lanes) -> Lanes<f32> {
+    #[inline(always)]
+    pub fn derive<'b>(&mut self, derived: &Derived, ingredient: impl Fn(u32) -> &'b Ingredient) -> Lanes<f32> {
         let mut values = Lanes::default();
         match *derived {
             Derived::Indicator { column, label } => {
-                values.combine(cells(column), |_, cell| f32::from(cell == f64::from(label)));
+                values.combine(&ingredient(column).labels, |_, own| f32::from(own == label));
             }
             Derived::Statistic { counts, tally, prior, shift, scale } => {
-                self.look_up(counts, cells);
+                self.look_up(counts, ingredient);
                 let tallies = &self.counts[counts].tallies;
                 values.combine(&self.starts, |_, start| tallies.get(start + tally).copied().unwrap_or(0.0));
                 values.combine(&self.totals, |good, total| ((good + prior[0]) / (total + prior[1]) + shift) * scale);
@@ -94,23 +122,21 @@ impl<'a> Deriver<'a> {
         values
     }
 
-    fn look_up<'b>(&mut self, at: usize, cells: impl Fn(u32) -> &'b Lanes) {
+    #[inline(always)]
+    fn look_up<'b>(&mut self, at: usize, ingredient: impl Fn(u32) -> &'b Ingredient) {
         let (counts, latest) = (&self.counts[at], self.latest.replace(at));
         if latest == Some(at) {
             return;
         }
         if latest.is_none_or(|latest| self.counts[latest].key != counts.key) {
             self.keys = Lanes::default();
-            counts.key.iter().for_each(|part| part.fold(&mut self.keys, cells(part.column())));
+            let mut factor = LAST_FACTOR;
+            for part in counts.key.iter().rev() {
+                part.add_to(&mut self.keys, ingredient(part.column()), factor);
+                factor = factor.wrapping_mul(KEY_MULTIPLIER);
+            }
         }
-        for row in 0..self.rows.min(BLOCK) {
-            // A key that training never saw starts past the tallies.
-            let position = counts.positions.get(&self.keys[row]);
-            self.starts[row] =
-                position.map_or(counts.tallies.len(), |&position| position as usize * (counts.width + 1));
-            self.totals[row] =
-                counts.tallies.get(self.starts[row] + counts.width).copied().unwrap_or(counts.unseen_total);
-        }
+        counts.find(&self.keys[..self.rows.min(BLOCK)], &mut self.starts, &mut self.totals);
     }
 }
 

@@ -76,7 +76,7 @@ pub(super) enum Cells {
 }
 
 /// A type that a block stores.
-pub(super) trait Cell: Copy + Default + Into<f64> {
+pub(super) trait Cell: Copy + Default + PartialOrd + Into<f64> {
     type Vector<S: Simd>: SimdBase<S, Element = Self>;
 
     fn round(value: f64) -> Self;

@@ -2,6 +2,7 @@
 
 mod block;
 mod derived;
+mod descent;
 mod predict;
 #[cfg(test)]
 pub mod random;

@@ -3,8 +3,9 @@
 use fearless_simd::{dispatch, mask8x64, prelude::*, u8x64};
 
 use super::block::{Cell, Cells};
-use super::route::{goes_left, lefts_of};
-use super::{Block, Ensemble, LinearLeaf, Rows, Target, Tree};
+use super::descent::Descent;
+use super::route::lefts_of;
+use super::{Block, Ensemble, LinearLeaf, Rows, Tree};
 use crate::Result;
 use crate::error::require;
 use crate::parallel::{Progress, Workers};
@@ -32,16 +33,9 @@ impl Ensemble {
             let blocks: Vec<Block> = starts.map(|start| Block::read(self, rows, start)).collect();
             let mut sums: Vec<Lanes> =
                 blocks.iter().flat_map(|_| self.base()).map(|&base| Lanes([base; BLOCK])).collect();
-            let mut reaching = [0; MOST_BRANCHES_AT_ONCE + 1];
-            for tree in self.trees() {
-                progress.check()?;
-                for (block, sums) in blocks.iter().zip(sums.chunks_exact_mut(self.outputs())) {
-                    let sums = &mut sums[tree.outputs.clone()];
-                    match &block.cells {
-                        Cells::Single(cells) => self.add_tree(level, tree, (cells, block.rows()), &mut reaching, sums),
-                        Cells::Double(cells) => self.add_tree(level, tree, (cells, block.rows()), &mut reaching, sums),
-                    }
-                }
+            match blocks[0].cells {
+                Cells::Single(_) => self.add_trees::<f32>(level, &blocks, &mut sums, &progress)?,
+                Cells::Double(_) => self.add_trees::<f64>(level, &blocks, &mut sums, &progress)?,
             }
             for (row, out) in out.chunks_exact_mut(self.outputs()).enumerate() {
                 let sums = &sums[row / BLOCK * self.outputs()..];
@@ -53,22 +47,31 @@ impl Ensemble {
         Ok(())
     }
 
-    fn add_tree<T: Cell>(
+    /// `sums` is by block and output.
+    fn add_trees<T: Cell>(
         &self,
         level: Level,
-        tree: &Tree,
-        (cells, rows): (&[Lanes<T>], usize),
-        reaching: &mut [u64; MOST_BRANCHES_AT_ONCE + 1],
+        blocks: &[Block],
         sums: &mut [Lanes],
-    ) {
-        let branches = tree.branches.len();
-        if branches <= MOST_BRANCHES_AT_ONCE && STEPS_PER_SPLIT * branches <= rows * tree.depth {
-            let leaves = dispatch!(level, simd => self.leaves_at_once(simd, tree, cells, reaching));
-            self.add_leaves(tree, cells, leaves[..rows].iter().map(|&leaf| leaf.into()), sums);
-        } else {
-            let reached = self.descend(tree, cells, rows);
-            self.add_leaves(tree, cells, reached[..rows].iter().map(|target| target.leaf()), sums);
+        progress: &Progress,
+    ) -> Result<()> {
+        let (mut reaching, mut descent) = ([0; MOST_BRANCHES_AT_ONCE + 1], Descent::<T>::new(self, blocks));
+        for tree in self.trees() {
+            progress.check()?;
+            let branches = tree.branches.len();
+            descent.prepare(tree, branches > MOST_BRANCHES_AT_ONCE);
+            for (at, (block, sums)) in blocks.iter().zip(sums.chunks_exact_mut(self.outputs())).enumerate() {
+                let (cells, rows, sums) = (T::among(&block.cells), block.rows(), &mut sums[tree.outputs.clone()]);
+                if branches <= MOST_BRANCHES_AT_ONCE && STEPS_PER_SPLIT * branches <= rows * tree.depth {
+                    let leaves = dispatch!(level, simd => self.leaves_at_once(simd, tree, cells, &mut reaching));
+                    self.add_leaves(tree, cells, leaves[..rows].iter().map(|&leaf| leaf.into()), sums);
+                } else {
+                    let reached = descent.leaves(tree, at);
+                    self.add_leaves(tree, cells, reached[..rows].iter().map(|target| target.leaf()), sums);
+                }
+            }
         }
+        Ok(())
     }
 
     /// Puts the whole block to every split of a small tree.
@@ -91,26 +94,6 @@ impl Ensemble {
             }
         }
         leaves.to_array()
-    }
-
-    /// Moves all rows down a level at a time, so that their memory reads overlap.
-    fn descend<T: Cell>(&self, tree: &Tree, cells: &[Lanes<T>], rows: usize) -> [Target; BLOCK] {
-        let mut reached = [tree.root; BLOCK];
-        let Some(last) = tree.branches.len().checked_sub(1) else { return reached };
-        for _ in 0..tree.depth {
-            let mut is_moving = false;
-            for (row, reached) in reached[..rows].iter_mut().enumerate() {
-                // A row at a leaf takes a step too, and drops it, which is quicker than to ask.
-                let branch = &tree.branches[reached.branch().unwrap_or(0).min(last)];
-                let next = branch.children[usize::from(!goes_left(self, branch.split, cells, row))];
-                *reached = std::hint::select_unpredictable(reached.branch().is_some(), next, *reached);
-                is_moving |= reached.branch().is_some();
-            }
-            if !is_moving {
-                break;
-            }
-        }
-        reached
     }
 
     fn add_leaves<T: Cell>(

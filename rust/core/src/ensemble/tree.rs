@@ -17,6 +17,12 @@ impl Target {
         usize::try_from(self.0).ok()
     }
 
+    /// Meaningful where `branch` is not `None`.
+    #[inline(always)]
+    pub fn known_branch(self) -> usize {
+        self.0 as usize
+    }
+
     /// Meaningful where `branch` is `None`.
     #[inline(always)]
     pub fn leaf(self) -> usize {

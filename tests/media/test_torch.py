@@ -19,13 +19,6 @@ def stand_in(monkeypatch):
     stand_ins.install_torch(monkeypatch)
 
 
-@pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    torch.manual_seed(0)
-    return torch
-
-
 @pytest.mark.usefixtures("stand_in")
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, Tensor, scipy.sparse.csr_array])
 def test_a_module_runs_for_inference_in_its_own_dtype_and_on_its_own_device(form):
@@ -65,7 +58,7 @@ def test_a_real_module_is_explained_and_left_as_it_was(torch, dtype, tmp_path):
     explainer = pickle.loads(pickle.dumps(ferroshap.Explainer(module, rows)))
     result = ferroshap.explain(module, rows[0], rows)
     assert module.training and module[1].num_batches_tracked == 0
-    assert_allclose(result.predictions, module.eval()(rows.to(dtype))[0].detach().double(), atol=1e-2)
+    assert_allclose(result.predictions, module.eval()(rows.to(dtype))[0].tolist(), atol=1e-2)
     assert_allclose(explainer(rows)[0].values, result.values, atol=1e-2)
     for own in (result, explainer(rows)[0], explainer(rows)[:, 1]):
         own.save(tmp_path / "values")
@@ -76,7 +69,7 @@ def test_a_real_module_is_explained_and_left_as_it_was(torch, dtype, tmp_path):
 def test_whole_numbers_stay_whole_only_for_embeddings(torch):
     ids, nn = np.array([[1, 2], [3, 0]], np.int16), torch.nn
     for module, dtype in [(nn.EmbeddingBag(4, 1), torch.int64), (nn.Linear(2, 1), torch.float32)]:
-        wanted = module(torch.tensor(ids, dtype=dtype)).detach()[:, 0]
+        wanted = module(torch.tensor(ids, dtype=dtype))[:, 0].tolist()
         assert_allclose(ferroshap.explain(module, ids, [[0, 0]]).predictions, wanted, atol=1e-6)
 
 
@@ -87,7 +80,7 @@ def test_a_real_recurrent_module_takes_sequences(torch):
 
     module, batch = Last(3, 1, batch_first=True), torch.randn(2, 5, 3)
     result = ferroshap.explain_sequences(module, batch, ferroshap.average_event(batch), prune=0.01)
-    assert_allclose(result.predictions, module(batch).detach()[:, 0], atol=1e-6)
+    assert_allclose(result.predictions, module(batch)[:, 0].tolist(), atol=1e-6)
     with pytest.raises(ModelError, match="returned a tuple"):
         ferroshap.explain_sequence(torch.nn.GRU(3, 1), batch[0], np.zeros(3))
 
@@ -95,5 +88,5 @@ def test_a_real_recurrent_module_takes_sequences(torch):
 def test_a_real_module_takes_images_with_channels_first(torch):
     module, image = torch.nn.Sequential(torch.nn.Conv2d(3, 2, (4, 6)), torch.nn.Flatten()), torch.rand(3, 4, 6)
     result = ferroshap.explain_image(module, image, 0, segments=(1, 2))
-    terms = (module[0].weight * image).detach().reshape(2, 3, 4, 2, 3)
-    assert_allclose(result.values, terms.sum(dim=(1, 2, 4)).T, atol=1e-6)
+    terms = (module[0].weight * image).reshape(2, 3, 4, 2, 3)
+    assert_allclose(result.values, terms.sum(dim=(1, 2, 4)).T.tolist(), atol=1e-6)

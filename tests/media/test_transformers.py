@@ -17,8 +17,7 @@ def stand_in(monkeypatch):
 
 
 @pytest.fixture
-def transformers():
-    pytest.importorskip("torch").manual_seed(0)
+def transformers(torch):
     return pytest.importorskip("transformers")
 
 
@@ -62,7 +61,7 @@ def test_a_real_text_pipeline_adds_up_to_its_scores(transformers, tmp_path):
     config = transformers.DistilBertConfig(num_labels=3, initializer_range=0.5, **sizes)
     tokenizer = transformers.BertTokenizer.from_pretrained(tmp_path)
     model = transformers.DistilBertForSequenceClassification(config).eval()
-    pipeline = transformers.pipeline("text-classification", model, tokenizer=tokenizer)
+    pipeline = transformers.pipeline("text-classification", model, tokenizer=tokenizer, device=model.device)
     for mask, empty in [(None, "[MASK] [MASK] [MASK]"), ("", "")]:
         result = explain_text(pipeline, "good bad good", mask=mask)
         assert_allclose(result.predictions, scores(pipeline, "good bad good", result), atol=1e-6)
@@ -75,7 +74,7 @@ def test_a_real_image_pipeline_adds_up_to_its_scores(transformers):
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1], num_labels=3)
     model = transformers.ResNetForImageClassification(config).eval()
     processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 16})
-    pipeline = transformers.pipeline("image-classification", model, image_processor=processor)
+    pipeline = transformers.pipeline("image-classification", model, image_processor=processor, device=model.device)
     pixels = np.random.default_rng(0).integers(256, size=(20, 24, 3), dtype=np.uint8)
     for image in (pixels, Image.fromarray(pixels), pixels.transpose(2, 0, 1)):
         result = ferroshap.explain_image(pipeline, image, segments=2)

@@ -81,7 +81,7 @@ def test_gradient_boosting(count, options):
 
 def test_a_fitted_init_is_enumerated():
     X, y = numeric()
-    model = ensemble.GradientBoostingRegressor(init=linear_model.LinearRegression(), **FOREST).fit(X, y)
+    model = ensemble.GradientBoostingRegressor(init=tree.DecisionTreeRegressor(max_depth=3), **FOREST).fit(X, y)
     assert_exact(model, model.predict, X[:6], X[6:12], method="exact")
 
 

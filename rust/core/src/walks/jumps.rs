@@ -250,8 +250,9 @@ impl<S: Simd> Carrier<S> {
     fn add_to(&self, walks: &Walks, sizes: &mut Lanes<f32>) {
         for (walk, (leaves, sizes)) in self.leaves.iter().zip(sizes.as_chunks_mut::<GROUP>().0).enumerate() {
             let mask = mask32x16::from_bitmask(leaves.simd, walks.word(walk, self.group).into());
-            let before = f32x16::load_array_ref(leaves.simd, sizes);
-            *sizes = mask.select(before + *leaves, before).to_array();
+            // Choosing between the sum and the old size would compile to a masked store, which is slow at AVX2.
+            let jumps = mask.select(*leaves, f32x16::splat(leaves.simd, 0.0));
+            *sizes = (f32x16::load_array_ref(leaves.simd, sizes) + jumps).to_array();
         }
     }
 }

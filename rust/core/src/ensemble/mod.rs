@@ -120,7 +120,7 @@ impl Draft {
 impl Ensemble {
     /// A copy for another process that runs the same release. It is no file format.
     pub fn to_state(&self) -> Result<Vec<u8>> {
-        postcard::to_stdvec(&self.parts).map_err(|error| damaged(error.to_string()))
+        postcard::to_vec(&self.parts).map_err(|error| damaged(error.to_string()))
     }
 
     pub fn from_state(state: &[u8]) -> Result<Self> {

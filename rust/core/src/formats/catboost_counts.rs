@@ -74,8 +74,8 @@ fn key((labels, above, equal, ..): &Subject, columns: &Columns) -> Result<Vec<Ke
 }
 
 fn tallies(table: Table, kind: u8) -> Result<Counts> {
-    let buckets =
-        table.bytes(1, 1)?.chunks_exact(BUCKET_BYTES).map(|bucket| (u64::decode(bucket), u32::decode(&bucket[8..])));
+    let (buckets, _) = table.bytes(1, 1)?.as_chunks::<BUCKET_BYTES>();
+    let buckets = buckets.iter().map(|bucket| (u64::decode(bucket), u32::decode(&bucket[8..])));
     let mut counts =
         Counts { positions: buckets.filter(|bucket| bucket.0 != u64::MAX).collect(), width: 1, ..Counts::default() };
     let stored: Vec<u32> = decode_all(table.bytes(2, 1)?);

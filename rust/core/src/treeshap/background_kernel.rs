@@ -226,9 +226,9 @@ impl BackgroundProgram {
         let (mut met, mut done) = (0, 0);
         loop {
             let mut shared = u32x16::splat(simd, 0);
-            for word in 0..meeting.sets.len() {
-                shared |= u32x16::from_slice(simd, &self.failed[word][groups.start + done..][..SETS_AT_ONCE])
-                    & meeting.failed(word);
+            for (word, failed) in self.failed[..meeting.sets.len()].iter().enumerate() {
+                shared |=
+                    u32x16::from_slice(simd, &failed[groups.start + done..][..SETS_AT_ONCE]) & meeting.failed(word);
             }
             met |= shared.simd_eq(0).to_bitmask() << done;
             done += SETS_AT_ONCE;

@@ -105,7 +105,8 @@ impl Distinct {
             for patterns in tiles.as_flattened() {
                 patterns.iter().flat_map(|&four| unpacked(four)).for_each(|pattern| marks[pattern] = 1);
             }
-            for (at, marks) in marks[..BLOCK.max(1 << patterning.bits)].chunks_exact_mut(BLOCK).enumerate() {
+            let (blocks, _) = marks[..BLOCK.max(1 << patterning.bits)].as_chunks_mut::<BLOCK>();
+            for (at, marks) in blocks.iter_mut().enumerate() {
                 for lane in ones(u8x64::from_slice(simd, marks).simd_eq(1).to_bitmask()) {
                     numbers[at * BLOCK + lane] = first + found.len() as u32;
                     found.push((at * BLOCK + lane) as u16);
@@ -139,7 +140,7 @@ impl Distinct {
 #[inline(always)]
 fn sets_of_bits<S: Simd>(simd: S, patterns: &Lanes<u16>) -> [u64; MAX_BITS] {
     let mut sets = [0; MAX_BITS];
-    for (half, patterns) in patterns.chunks_exact(BLOCK / 2).enumerate() {
+    for (half, patterns) in patterns.as_chunks::<{ BLOCK / 2 }>().0.iter().enumerate() {
         for (bit, set) in sets.iter_mut().enumerate() {
             *set |= (u16x32::from_slice(simd, patterns) & (1 << bit)).simd_ne(0).to_bitmask() << (half * BLOCK / 2);
         }

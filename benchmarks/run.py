@@ -17,8 +17,6 @@ if __name__ == "__main__":
     }
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    if sys.version_info < (3, 12):
-        print("Python 3.11 gets older, slower peers, which flatters the ratios. Use 3.12 or newer.")
     print(
         ", ".join(
             f"{package} {version(package)}" for package in ("ferroshap", "shap", "scikit-learn", "lightgbm", "catboost")

@@ -19,7 +19,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: cargo test -p ferroshap-core --target-dir target-tests
       - uses: PyO3/maturin-action@v1
         with:

@@ -1,7 +1,7 @@
 """The Rust core, on NumPy arrays. Long calls release the GIL and stop on Ctrl-C."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,11 @@ __all__ = [
 ]
 __version__: str
 
-_Floats: TypeAlias = NDArray[np.float64]
+type _Floats = NDArray[np.float64]
 # CSR row starts, columns and values, then the width and the value of cells that are not stored.
-_Sparse: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int32], _Floats, int, float]
+type _Sparse = tuple[NDArray[np.int64], NDArray[np.int32], _Floats, int, float]
 # NaN is a missing cell, and a category is its code.
-_Rows: TypeAlias = NDArray[np.float32] | _Floats | _Sparse
+type _Rows = NDArray[np.float32] | _Floats | _Sparse
 
 @final
 class Ensemble:
@@ -143,9 +143,9 @@ class TreeExplainer:
         """
 
 # Rows as each part reads them, linear terms (rows, players, margins), offsets (rows, margins) and targets.
-_Call: TypeAlias = tuple[Sequence[_Rows], _Floats | None, _Floats, _Floats]
+type _Call = tuple[Sequence[_Rows], _Floats | None, _Floats, _Floats]
 # A Python head takes rows of margins and of targets. It runs on the calling thread.
-_Top: TypeAlias = Head | Callable[[_Floats, _Floats], _Floats]
+type _Top = Head | Callable[[_Floats, _Floats], _Floats]
 
 @final
 class Walker:

@@ -11,8 +11,6 @@ from support import numeric, total
 import ferroshap
 from ferroshap.errors import InputError, ModelError, StorageError
 
-HAS_LOGGED_MODELS = hasattr(mlflow, "get_logged_model")
-
 
 @pytest.mark.parametrize("form", ["uri", "runs", "registry", "loaded"])
 def test_metrics_arrive_once_and_linked_for_every_form_of_model(boosted, logged, form):
@@ -27,13 +25,9 @@ def test_metrics_arrive_once_and_linked_for_every_form_of_model(boosted, logged,
     assert run.data.tags["ferroshap.method"] == "tree"
     [metric] = mlflow.MlflowClient().get_metric_history(run.info.run_id, "ferroshap.importance.a")
     assert metric.value == result.metrics["ferroshap.importance.a"] == pytest.approx(explanation.importance()["a"])
-    if HAS_LOGGED_MODELS:
-        linked = [
-            metric
-            for metric in mlflow.get_logged_model(logged.model_id).metrics
-            if metric.key == "ferroshap.importance.a"
-        ]
-        assert [metric.dataset_digest for metric in linked] == [run.inputs.dataset_inputs[0].dataset.digest]
+    of_model = mlflow.get_logged_model(logged.model_id).metrics
+    linked = [metric for metric in of_model if metric.key == "ferroshap.importance.a"]
+    assert [metric.dataset_digest for metric in linked] == [run.inputs.dataset_inputs[0].dataset.digest]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import xgboost
 from lightgbm import LGBMRegressor
 from mlflow.models import infer_signature
 from numpy.testing import assert_allclose
-from packaging.version import Version
 from runs import PICKLED, curved, evaluate, log_function
 from scipy.special import expit, softmax
 from support import total
@@ -17,9 +16,6 @@ from ferroshap.errors import InputError, ModelError
 
 STRICT = {"ignore_exceptions": False}
 CLASSIFIER = {"targets": "y", "model_type": "classifier"}
-reloads_wrappers = pytest.mark.skipif(
-    Version(xgboost.__version__) < Version("2.1.4"), reason="this XGBoost cannot load a wrapper beside scikit-learn 1.6"
-)
 
 
 @pytest.fixture
@@ -38,8 +34,8 @@ def labelled(X, labels=("no", "yes")):
 @pytest.mark.parametrize(
     ("form", "rounds"),
     [
-        pytest.param("wrapper", [0, 2], marks=reloads_wrappers),
-        pytest.param("wrapper", [3, 7], marks=reloads_wrappers),
+        ("wrapper", [0, 2]),
+        ("wrapper", [3, 7]),
         ("booster", [0, 2]),
         ("booster", [4, 0]),
     ],
@@ -56,7 +52,6 @@ def test_a_signatures_rounds_are_explained_as_trees(boosted, form, rounds):
     assert np.abs(total(explanation) - model.predict(X)).max() > 0.1
 
 
-@reloads_wrappers
 def test_a_signatures_rounds_override_early_stopping(boosted):
     X, y = boosted[1], np.arange(300) % 2
     model = xgboost.XGBClassifier(n_estimators=20, early_stopping_rounds=4, n_jobs=1)

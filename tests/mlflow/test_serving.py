@@ -138,7 +138,6 @@ def test_extra_requirements_may_be_a_file(boosted, tmp_path, form):
     assert any(line.startswith("ferroshap") for line in lines)
 
 
-@pytest.mark.skipif(not hasattr(mlflow, "last_logged_model"), reason="models have no metrics before MLflow 3")
 def test_the_explainer_is_not_credited_with_the_models_metrics(boosted):
     config = {"ferroshap": {"log_explainer": True}}
     data = boosted[1][:10].assign(y=1.0)

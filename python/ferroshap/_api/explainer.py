@@ -272,7 +272,7 @@ class Explainer:
             yield replace(result, positions=np.arange(start, start + count))
             start += count
 
-    def with_background_from(self, X: Any) -> "Explainer":
+    def with_background_from(self, X: Any) -> Explainer:
         """An explainer that keeps the background which a call on `X` would draw.
 
         Parameters
@@ -297,7 +297,7 @@ class Explainer:
         solver = Setup(self._subject, table).solver
         return self._changed(background=solver.draw_background(table)) if solver.needs_background else self
 
-    def with_n_jobs(self, n_jobs: int | None) -> "Explainer":
+    def with_n_jobs(self, n_jobs: int | None) -> Explainer:
         """The same explainer on another number of threads.
 
         Parameters
@@ -400,7 +400,7 @@ class Explainer:
         missing = self.parse_labels(pd.DataFrame(np.nan, [0], list(columns))).iloc[0]
         return [column for column, cell in missing.items() if cell is None]
 
-    def _changed(self, **changes: Any) -> "Explainer":
+    def _changed(self, **changes: Any) -> Explainer:
         changed = copy.copy(self)
         changed._subject = replace(self._subject, **changes)
         return changed

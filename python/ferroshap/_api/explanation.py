@@ -1,7 +1,5 @@
 """`Explanation`: the record of values, with the ways to read, draw and save it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike

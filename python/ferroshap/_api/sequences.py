@@ -300,7 +300,7 @@ class _SequenceGame:
     @classmethod
     def of(
         cls, model: Any, sequence: Any, baseline: Any, names: Sequence[str] | None, solve: Callable[..., Explanation]
-    ) -> "_SequenceGame":
+    ) -> _SequenceGame:
         sequence, baseline = _unbatched(sequence), _unbatched(baseline)
         if getattr(sequence, "ndim", 2) != 2:
             raise InputError(

@@ -29,7 +29,7 @@ class Background:
             raise InputError("the background has no rows")
         try:
             given = np.ones(len(table)) if weights is None else np.asarray(weights, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("background_weights must be numbers") from None
         if given.shape != (len(table),) or not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
             raise InputError(f"background_weights must be {len(table)} finite numbers, none negative and not all zero")

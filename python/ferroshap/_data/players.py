@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ferroshap._data.table import Table
 from ferroshap._types import Array
 from ferroshap.errors import InputError
 
-Groups: TypeAlias = Mapping[Any, Iterable[str | int] | str | int]
+type Groups = Mapping[Any, Iterable[str | int] | str | int]
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def _in_one_dtype(ours: Any, theirs: Any) -> tuple[Any, Any]:
         return ours.astype(theirs.dtype), theirs
     try:
         cast = theirs.astype(ours.dtype)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return ours, theirs
     is_lossless = cast.isna().equals(theirs.isna()) and cast.dropna().tolist() == theirs.dropna().tolist()
     return ours, cast if is_lossless else theirs

@@ -1,7 +1,5 @@
 """Rows as users hold them, behind one interface."""
 
-from __future__ import annotations
-
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter

@@ -49,7 +49,7 @@ def require_fitted(source: Any) -> None:
         check_is_fitted(source)
     except NotFittedError:
         raise ModelError(f"this {type(source).__name__} is not fitted; fit it first") from None
-    except (AttributeError, TypeError):  # It holds an estimator that is older than scikit-learn's tags.
+    except AttributeError, TypeError:  # It holds an estimator that is older than scikit-learn's tags.
         return
 
 

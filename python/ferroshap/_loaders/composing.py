@@ -30,16 +30,16 @@ class Members:
     labels: dict[int, Coder]
 
     @classmethod
-    def of(cls, models: Sequence[Model]) -> "Members":
+    def of(cls, models: Sequence[Model]) -> Members:
         parts = tuple(part for model in models for part in model.parts)
         labels = {at: coder for model in models for at, coder in model.inputs.labels.items()}
         return cls(parts, Head.side_by_side([model.head for model in models]), labels)
 
     @classmethod
-    def load(cls, estimators: Iterable[Any], output: str, member: LoadMember) -> "Members":
+    def load(cls, estimators: Iterable[Any], output: str, member: LoadMember) -> Members:
         return cls.of([member(estimator, output) for estimator in estimators])
 
-    def averaged(self, weights: Sequence[float]) -> "Members":
+    def averaged(self, weights: Sequence[float]) -> Members:
         """Their weighted mean. There is a weight for each member."""
         outputs, rest = divmod(self.head.outputs, len(weights))
         if rest:

@@ -1,14 +1,14 @@
 """What a loader takes and gives."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from ferroshap._model.model import Model
 
 #: Loads a model that another one holds, for an output: "auto", "raw", "probability" or "prediction".
-LoadMember: TypeAlias = Callable[[Any, str], Model]
+type LoadMember = Callable[[Any, str], Model]
 #: Takes a model, the output that is wanted and a way to load members. Gives `None` for a model that is not its own.
-Loader: TypeAlias = Callable[[Any, str, LoadMember], Model | None]
+type Loader = Callable[[Any, str, LoadMember], Model | None]
 
 
 class Opaque(Exception):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
@@ -10,11 +10,8 @@ import sklearn
 from ferroshap._types import Array, Floats
 from ferroshap.errors import UnsupportedError
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def _private(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def _private[**Arguments, Result](read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @wraps(read)
     def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:

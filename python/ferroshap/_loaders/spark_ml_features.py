@@ -109,7 +109,7 @@ class Feature:
     def is_plain(self) -> bool:
         return self.indexer is None and not self.changes
 
-    def then(self, change: Change) -> "Feature":
+    def then(self, change: Change) -> Feature:
         return Feature(self.column, self.indexer, (*self.changes, change))
 
 

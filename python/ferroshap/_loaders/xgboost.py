@@ -87,7 +87,7 @@ def _recorded_marker(header: dict[str, Any]) -> Any:
     """Wrappers before 2.0 saved their marker for missing cells with the model."""
     try:
         return float(json.loads(header["wrapper"])["missing"])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return None
 
 

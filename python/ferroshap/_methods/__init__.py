@@ -109,13 +109,15 @@ def check_name(problem: Problem) -> None:
 def _try(table: Table, background: Table, steps: tuple[Step, ...], owners: Array) -> Array | None:
     try:
         return try_step(table, background, steps, owners)
-    except (InputError, TypeError):  # A step that refuses a mix, or whose cells cannot be compared, shows nothing.
+    except InputError, TypeError:  # A step that refuses a mix, or whose cells cannot be compared, shows nothing.
         return None
 
 
 def _are_same(method: Method, found: ownership.Ownership) -> bool:
     ours, theirs = method.problem.owners, found.owners
-    return ours is theirs or (ours is not None and theirs is not None and all(map(np.array_equal, ours, theirs)))
+    if ours is theirs:
+        return True
+    return ours is not None and theirs is not None and all(map(np.array_equal, ours, theirs, strict=True))
 
 
 def _step_note(found: ownership.Ownership) -> str:

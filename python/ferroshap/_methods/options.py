@@ -4,18 +4,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 from ferroshap import core
 from ferroshap._data.players import Groups
 from ferroshap.errors import InputError
 
 #: The names that `method=` takes.
-Method: TypeAlias = Literal[
-    "auto", "tree", "linear", "walks", "exact", "stratified", "kernel", "permutation", "sampling"
-]
+Method = Literal["auto", "tree", "linear", "walks", "exact", "stratified", "kernel", "permutation", "sampling"]
 #: The names that `output=` takes.
-Output: TypeAlias = Literal["auto", "raw", "probability", "prediction", "loss"]
+Output = Literal["auto", "raw", "probability", "prediction", "loss"]
 
 METHODS, OUTPUTS = get_args(Method), get_args(Output)
 MOST_THREADS = 4096

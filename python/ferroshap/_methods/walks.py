@@ -38,7 +38,7 @@ class _Rows(NamedTuple):
     offsets: Floats
     targets: Floats
 
-    def taking(self, rows: Array) -> "_Rows":
+    def taking(self, rows: Array) -> _Rows:
         terms = None if self.terms is None else self.terms[rows]
         return _Rows([matrix[rows] for matrix in self.matrices], terms, self.offsets[rows], self.targets[rows])
 

@@ -64,7 +64,7 @@ class Coding:
                 for at, coder in coders.items():
                     row[at] = coder.code(row[at])
                 cells.extend([math.nan if cell is None else cell for cell in row])
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except KeyError, TypeError, ValueError, OverflowError:
             return None
         matrix = np.frombuffer(cells).reshape(table.shape)
         return None if self._may_round_twice(matrix) else matrix

@@ -1,7 +1,5 @@
 """What turns a model's margins into its outputs. `core.Head` lists the kinds of layer, and does the arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ferroshap._types import Array
 from ferroshap.errors import InputError, LabelWarning, listing
 
 #: Sentences for a result's notes, in order and each once. They reach MLflow's tags, so none quotes a cell.
-Notes: TypeAlias = dict[str, None]
+type Notes = dict[str, None]
 
 #: From here on, a float no longer says which whole number it was made from.
 EXACT_INTEGERS = 2**53

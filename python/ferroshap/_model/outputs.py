@@ -1,7 +1,5 @@
 """What a model's outputs are called and measured in. The rule of the positive class stands here alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -39,7 +39,7 @@ class ColumnType:
     def is_json(self) -> bool:
         return self.dtype in (MIXED, PRINTED)
 
-    def widened(self, other: Self, title: str) -> "ColumnType":
+    def widened(self, other: Self, title: str) -> ColumnType:
         """A type for the cells of both. `title` names the column for an error."""
         if self.is_blank and not other.is_blank:
             return other
@@ -122,7 +122,7 @@ def _as_arrow(series: Any) -> Any:
         return None
     try:
         return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):
+    except pa.ArrowException, TypeError, OverflowError:
         return None
 
 

@@ -38,7 +38,7 @@ def positions(key: Any, axis: str, length: int, names: list[str] | None) -> slic
     if isinstance(key, slice):
         try:
             key.indices(length)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise SelectionError(f"a slice takes positions; {by_name}") from None
         return key
     found = np.asarray(key)

@@ -43,7 +43,7 @@ class Layout:
     methods: tuple[tuple[str, int | None], ...]
     notes: tuple[str, ...]
 
-    def widened(self, other: Self) -> "Layout":
+    def widened(self, other: Self) -> Layout:
         """The layout of a file that holds the rows of both. It equals this one if that needs no change."""
         ours, theirs = _with_rows(self.facts), _with_rows(other.facts)
         if {ours["data"], theirs["data"]} == {"array", "frame"}:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ferroshap.errors import InputError
 
 AXES = ("row", "feature", "partner", "output")
 EVERYTHING = slice(None)
-_Kind = TypeVar("_Kind", Text, Picture)
 
 
 class _NoSourceError(InputError, AttributeError):
@@ -72,7 +71,7 @@ class Record:
         """For an image: the position of each pixel's feature, or -1 if that was not selected."""
         return self.source(Picture).segments
 
-    def source(self, kind: type[_Kind]) -> _Kind:
+    def source[Kind: (Text, Picture)](self, kind: type[Kind]) -> Kind:
         """The one row's text or image."""
         medium = "text" if kind is Text else "image"
         if self.medium != medium or not self.sources:
@@ -143,8 +142,6 @@ class Record:
         return (self[at] for at in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is None:  # NumPy 1 has no such value.
-            return np.asarray(self.values, dtype)
         return np.array(self.values, dtype, copy=copy)
 
     def __getitem__(self, key: Any) -> Self:

@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass, fields
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Text:
     #: Where each feature starts and stops, shaped (features, 2).
     spans: Array
 
-    def with_features(self, kept: Array) -> "Text":
+    def with_features(self, kept: Array) -> Text:
         return Text(self.text, self.spans[kept])
 
 
@@ -29,14 +29,14 @@ class Picture:
     #: For each pixel, the position of its feature.
     segments: Array
 
-    def with_features(self, kept: Array) -> "Picture":
+    def with_features(self, kept: Array) -> Picture:
         # The spare place at the end is where NO_REGION looks itself up.
         renumbered = np.full(max(self.segments.max(), kept.max(initial=0)) + 2, NO_REGION, np.int32)
         renumbered[kept] = np.arange(len(kept))
         return Picture(self.pixels, renumbered[self.segments])
 
 
-Source: TypeAlias = Text | Picture
+type Source = Text | Picture
 KINDS: dict[str, type[Source]] = {"text": Text, "image": Picture}
 
 

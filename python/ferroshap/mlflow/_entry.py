@@ -1,7 +1,6 @@
 """One explanation's place in a run: a folder of artifacts, and the tags and metrics named after it."""
 
 import hashlib
-import inspect
 import logging
 import re
 import time
@@ -89,8 +88,7 @@ class Entry:
         return metrics
 
     def complete(self, facts: Mapping[str, Any], metrics: Mapping[str, float], **links: str | None) -> None:
-        """`links` ties the metrics to a model and a dataset, in releases of MLflow that can."""
-        links = links if "model_id" in inspect.signature(Metric).parameters else {}
+        """`links` ties the metrics to a model and a dataset."""
         now = int(time.time() * 1000)
         self._log(self._tags(facts), [Metric(key, value, now, 0, **links) for key, value in metrics.items()])
         self._log([*self._tags({"status": "complete"}), RunTag(LATEST_TAG, self.name)])

@@ -1,6 +1,5 @@
 """An explainer as an MLflow model that serves attributions."""
 
-import inspect
 import json
 import sys
 from collections.abc import Sequence
@@ -139,10 +138,7 @@ def log_service(service: Service, name: str, example: Any, arguments: dict[str, 
         extra = arguments.pop("extra_pip_requirements", None) or []
         is_file = isinstance(extra, str | PathLike)
         arguments["pip_requirements"] = _requirements() + ([f"-r {extra}"] if is_file else list(extra))
-    if "name" in inspect.signature(mlflow.pyfunc.log_model).parameters:
-        arguments = {"name": name, "step": UNUSED_STEP} | arguments
-    else:
-        arguments["artifact_path"] = name
+    arguments = {"name": name, "step": UNUSED_STEP} | arguments
     with tracking("log the explainer"):
         return mlflow.pyfunc.log_model(python_model=ExplainerModel(service, form), **arguments)
 

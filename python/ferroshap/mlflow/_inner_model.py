@@ -21,7 +21,7 @@ def inner_model(pyfunc: Any, given: Any) -> Any:
         return given
     try:
         return getattr(pyfunc.unwrap_python_model(), given)
-    except (AttributeError, MlflowException):
+    except AttributeError, MlflowException:
         raise InputError(
             f"the config's model is {given!r}, but the evaluated model is no PythonModel with such an attribute; "
             "pass the fitted model itself"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 from ferroshap._result.record import Record
 from ferroshap.plots._bar import bar
@@ -35,8 +35,6 @@ __all__ = [
     "waterfall",
 ]
 
-_Options = ParamSpec("_Options")
-
 
 class Plots:
     """This module's pictures, bound to one explanation as `result.plot`.
@@ -66,7 +64,7 @@ class Plots:
         self.waterfall = _bound(waterfall, result)
 
 
-def _bound(picture: Callable[Concatenate[Record, _Options], Any], result: Record) -> Callable[_Options, Any]:
+def _bound[**Options](picture: Callable[Concatenate[Record, Options], Any], result: Record) -> Callable[Options, Any]:
     bound = partial(picture, result)
     bound.__doc__ = picture.__doc__
     return bound

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.colors import LinearSegmentedColormap
@@ -10,7 +10,7 @@ from matplotlib.text import Text
 
 from ferroshap._result import printing
 
-Axes: TypeAlias = Any
+type Axes = Any
 
 LOWER, RAISE, NEUTRAL, INK, FAINT = "#1f77d0", "#e0314b", "#9aa0a6", "#30343a", "#e6e8eb"
 MIDDLE = "#9a5fb5"

@@ -57,7 +57,7 @@ class View:
     def names(self, features: Array, limit: int = style.LONGEST_NAME) -> list[str]:
         return [style.short(self.result.feature_names[at], limit) for at in features]
 
-    def sampled(self, rows: int) -> "View":
+    def sampled(self, rows: int) -> View:
         return View.of(sampled(self.result, rows), None)
 
     def others(self, shown: Array) -> str | None:

@@ -49,7 +49,7 @@ class Design:
 
     @staticmethod
     @lru_cache(maxsize=64)
-    def even(players: int, pairs: int) -> "Design":
+    def even(players: int, pairs: int) -> Design:
         """Equally many pairs of each size, in which all players meet about equally often."""
         drawn = Design.draw(players, pairs)
         return replace(drawn, members=balanced(drawn.members))

@@ -7,7 +7,7 @@ model's outputs, so the driver can put the needs of many rows into one predict c
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def weighted_sum(weights: Floats, parts: Estimate) -> Estimate:
     return Estimate(np.tensordot(weights, parts.values, 1), np.tensordot(weights**2, parts.variances, 1))
 
 
-Estimating: TypeAlias = Generator[list[Draws], list[Floats], Estimate]
+type Estimating = Generator[list[Draws], list[Floats], Estimate]
 
 
 class Estimator(ABC):

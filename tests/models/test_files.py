@@ -48,10 +48,18 @@ for path in sys.argv[1:]:
     subprocess.run([sys.executable, "-c", script, *(folder / f"model.{suffix}" for suffix in LOADERS)], check=True)
 
 
+def test_a_lightgbm_file_that_ends_with_its_parameters_has_no_labels(folder, tmp_path):
+    (tmp_path / "bare.txt").write_text((folder / "model.txt").read_text().partition("pandas_categorical")[0])
+    with pytest.raises(InputError, match="where the model takes a number"):
+        ferroshap.explain(tmp_path / "bare.txt", mixed_frame()[0])
+
+
 @pytest.mark.parametrize("suffix", LOADERS)
 def test_a_truncated_file_is_an_error(folder, tmp_path, suffix):
     data = (folder / f"model.{suffix}").read_bytes()
     for length in [*range(0, len(data), len(data) // 40), len(data) - 3]:
+        if data[:length].rstrip().endswith(b"end of parameters"):
+            continue  # That is a whole file, as LightGBM writes it outside Python.
         (tmp_path / "cut").write_bytes(data[:length])
         with pytest.raises(ModelError, match="cut"):
             ferroshap.Explainer(tmp_path / "cut")

@@ -16,8 +16,11 @@ from numpy.testing import assert_allclose
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 from support import STORES_LABELS, mixed_frame, numeric, total
 
@@ -77,6 +80,13 @@ def test_values_add_up_to_the_librarys_prediction(library, labels, dtype, nulls,
     if library == "xgboost" and not STORES_LABELS:
         form = "reordered"
     model = MODELS[library]().fit(X, y + 5 * X.isna().sum(axis=1))
+    if (library, form) == ("histogram", "arrow"):
+        # pyarrow hands NumPy a label in place of a null, so the library itself may predict for another row.
+        rows = FORMS[form](X[:count])
+        if not np.allclose(model.predict(rows), model.predict(X[:count])):
+            with pytest.raises(ModelError, match="its library predicts"):
+                ferroshap.explain(model, rows)
+            return
     if form in FORMS:
         found = total(ferroshap.explain(model, FORMS[form](X[:count])))
     else:
@@ -92,6 +102,31 @@ def test_none_is_a_label_to_scikit_learn(form, count):
     X, y = labelled(["a", "b", None], dtype=object)
     model = HistGradientBoostingRegressor(max_iter=20, categorical_features=["kind"]).fit(X, y)
     assert_allclose(total(ferroshap.explain(model, form(X[:count]))), model.predict(X[:count]))
+
+
+def encoded_for(model, *before):
+    encoder = make_pipeline(*before, OneHotEncoder(sparse_output=False))
+    return make_pipeline(make_column_transformer((encoder, ["kind"]), remainder="passthrough"), model)
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series, lambda record: dict(reversed(record.items()))])
+@pytest.mark.parametrize(
+    "model",
+    [
+        MODELS["histogram"](),
+        MODELS["pipeline"](),
+        encoded_for(Ridge(), SimpleImputer(strategy="constant", fill_value="gap")),
+        encoded_for(Ridge(), SimpleImputer(strategy="most_frequent")),
+        encoded_for(SVR()),
+    ],
+)
+def test_one_record_may_miss_its_text(model, form):
+    X, y = labelled(["a", "b", np.nan], dtype=object)
+    X = X[["kind", "size", "my pay"]]
+    model.fit(X, y)
+    row = X[X["kind"].isna()][:1]
+    explainer = ferroshap.Explainer(model, X[:10])
+    assert_allclose(explainer(form(row.to_dict("records")[0])).predictions, model.predict(row)[0])
 
 
 def test_lightgbms_wrapper_and_booster_each_read_objects_their_way():

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from ferroshap._data.background import Background
 from ferroshap._data.players import Players
-from ferroshap._data.table import Reordered, Table
+from ferroshap._data.table import RecordTable, Reordered, Table
 from ferroshap._methods import Solver
 from ferroshap._methods.options import Options
-from ferroshap._model.labels import DtypeCodes
+from ferroshap._model.labels import DtypeCodes, Labels
 from ferroshap._model.model import Model
 from ferroshap.errors import InputError
 
@@ -74,7 +74,10 @@ class Setup:
         self.solver = Solver(subject.model, subject.options, len(self.players.names), of_column)
         self._background = subject.background and self._aligned(subject.background, table)
         self._draws = self._background is None and self.solver.needs_background
-        self._coded = [at for at, coder in subject.model.inputs.labels.items() if isinstance(coder, DtypeCodes)]
+        coders = subject.model.inputs.labels
+        self._coded = [at for at, coder in coders.items() if isinstance(coder, DtypeCodes)]
+        texts = [at for at, coder in coders.items() if isinstance(coder, Labels) and coder.are_text]
+        self._text_columns = texts if self._order is None else [self._order[at] for at in texts]
 
     def fits(self, table: Table) -> bool:
         ours, theirs = self._header, table.header
@@ -87,6 +90,8 @@ class Setup:
         )
 
     def arranged(self, table: Table) -> Table:
+        if self._text_columns and isinstance(table, RecordTable):
+            table = table.with_text_in(self._text_columns)
         return table if self._order is None else Reordered(table, self._order)
 
     def background_for(self, arranged: Table) -> Background | None:

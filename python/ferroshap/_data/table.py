@@ -259,13 +259,24 @@ class PandasTable(Frame):
 class RecordTable(Frame):
     """One row, as a mapping or a pandas Series."""
 
-    def __init__(self, record: Any) -> None:
-        self._record = record
+    def __init__(self, record: Any, text_columns: Sequence[int] = ()) -> None:
+        self._record, self._text_columns = record, text_columns
         self._cells = list(record.values()) if isinstance(record, Mapping) else record.tolist()
         self.shape = 1, len(self._cells)
 
+    def with_text_in(self, columns: Sequence[int]) -> RecordTable:
+        """A lone NaN does not show that its column holds text, and encoders refuse it in a column of floats."""
+        return RecordTable(self._record, columns)
+
     @cached_property
     def cells(self) -> Any:
+        frame = self._inferred()
+        for at in self._text_columns:
+            if isinstance(cell := self._cells[at], float | np.floating) and np.isnan(cell):
+                frame.isetitem(at, frame.iloc[:, at].astype(object))
+        return frame
+
+    def _inferred(self) -> Any:
         import pandas as pd
 
         if not isinstance(self._record, Mapping):

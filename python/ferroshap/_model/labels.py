@@ -65,7 +65,7 @@ class Labels(Coder):
         return {label_text(label): label for label in self.known if label is not None}
 
     @cached_property
-    def _are_text(self) -> bool:
+    def are_text(self) -> bool:
         return any(isinstance(label, str) for label in self.known)
 
     def code(self, cell: Any) -> float:
@@ -87,7 +87,7 @@ class Labels(Coder):
         present = [cell for cell in cells if not is_missing(cell)]
         if any(map(is_inexact, present)) and not any(isinstance(label, float) for label in self.known):
             raise InputError(f"column {name} holds its labels as floats, which have lost digits; pass whole numbers")
-        if not self.known or all(isinstance(cell, str) == self._are_text for cell in present):
+        if not self.known or all(isinstance(cell, str) == self.are_text for cell in present):
             return cells
         labels = [cell if cell in self._by_label else self._by_text.get(label_text(cell), cell) for cell in cells]
         if not any(label in self._by_label for label in labels if not is_missing(label)):
@@ -109,7 +109,7 @@ class Labels(Coder):
             if spelling in self._by_text:
                 return self._by_text[spelling]
         label = typed(text)
-        if not self._are_text:
+        if not self.are_text:
             return label
         is_respelled = isinstance(label, bool) or text.endswith(".0")
         return self._by_text.get(label_text(label), text) if is_respelled else text

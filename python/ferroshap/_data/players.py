@@ -41,7 +41,7 @@ class Players:
 
         _, first, sizes = np.unique(self.of_column, return_index=True, return_counts=True)
         index = table.cells.index if table.kind == "frame" else pd.RangeIndex(len(table))
-        columns = zip(self.names, first, sizes, strict=True)
+        columns = zip(self.names, first.tolist(), sizes, strict=True)
         return pd.DataFrame(
             {name: table.column(at).array if size == 1 else np.nan for name, at, size in columns}, index
         )

@@ -107,6 +107,6 @@ class StrictCoding(Coding):
             unusable |= np.isnan(cells)
         if unusable.any():
             first = tuple(np.argwhere(unusable)[0])
-            name = table.name(first[1] if is_dense else matrix.indices[first])
+            name = table.name(int(first[1] if is_dense else matrix.indices[first]))
             raise InputError(f"column {name} holds {cells[first]}, for which this model has no prediction")
         return matrix

@@ -171,7 +171,7 @@ def _signature(service: Service, blank: Any) -> Any:
 def _inputs(table: Any) -> Any:
     """MLflow's other types would refuse categories, and whole numbers with gaps.
 
-    All columns get the same type, since MLflow 2 mixes up the rows of a frame that has both kinds.
+    All columns get the same type, since MLflow 3.6 mixes up the rows of a frame that has both kinds.
     """
     kind = "double" if all(dtype == np.float64 for dtype in pd.DataFrame(table).dtypes) else AnyType()
     names = table.columns if isinstance(table, pd.DataFrame) else [None] * table.shape[1]

@@ -10,6 +10,8 @@ use crate::vectors::{BLOCK, Lanes, rows_where};
 const REGISTER_WORDS: usize = 4;
 /// This many blocks are put to each split in turn, while their cells stay in cache.
 const TILE_BLOCKS: usize = 8;
+/// A block of up to this many rows is routed without its other lanes. They fill whole vectors at every level.
+const FEW_ROWS: usize = 16;
 
 impl Block {
     /// For each split, the set of rows that go left. Bits past the block's rows mean nothing.
@@ -65,14 +67,13 @@ fn route<S: Simd, T: Cell>(
     splits: impl Iterator<Item = u32>,
     lefts: &mut [u64],
 ) {
-    let width = T::Vector::<S>::LEN;
     if rows == 1 {
         for (left, split) in lefts.iter_mut().zip(splits) {
             *left = goes_left(ensemble, split, cells, 0).into();
         }
-    } else if rows <= width {
+    } else if rows <= FEW_ROWS {
         for (left, split) in lefts.iter_mut().zip(splits) {
-            *left = lefts_of(simd, ensemble, split, cells, width);
+            *left = lefts_of(simd, ensemble, split, cells, FEW_ROWS);
         }
     } else {
         for (left, split) in lefts.iter_mut().zip(splits) {

@@ -2,149 +2,235 @@
 
 use fearless_simd::prelude::*;
 
-use super::path::{Action, POINTS_PER_PASS, PathProgram};
+use super::path::{Action, Fork, POINTS_PER_PASS, Pass, PathProgram, ROOT};
 use super::shape::taking;
-use crate::vectors::{Lanes, Span};
+use crate::vectors::{Lanes, RowMasks, Span};
 
 /// Working memory that is kept from tree to tree.
 #[derive(Default)]
 pub struct PathScratch {
-    /// By depth and point: the product of `f` down to a fork.
-    products: Vec<Lanes>,
-    /// By subtotal and point: the sum over the leaves below of value times product.
-    subtotals: Vec<Lanes>,
-    /// By depth: the rows that follow every edge of the player that led there.
+    /// By node and point.
+    nodes: Vec<Lanes>,
+    /// By node: the rows that follow every edge of the player that led there.
     follows: Vec<u64>,
-}
-
-/// The three states of a block's rows at an edge.
-#[derive(Clone, Copy)]
-struct States {
-    follows: u64,
-    /// Rows that have not turned away from this player before.
-    open: u64,
+    /// By depth: the rows' leans at the fork there.
+    leans: Vec<Lanes>,
+    /// By point: what the latest fork added to its player's slope.
+    terms: [Lanes; POINTS_PER_PASS],
 }
 
 impl PathProgram {
     #[inline(always)]
     pub fn run<S: Simd>(&self, span: Span<S>, lefts: &[u64], scratch: &mut PathScratch, sums: &mut [Lanes]) {
-        if scratch.follows.len() <= self.depth {
-            scratch.follows.resize(self.depth + 1, u64::MAX);
-            scratch.products.resize((self.depth + 1) * POINTS_PER_PASS, Lanes::default());
-            scratch.subtotals.resize((self.depth + 1) * POINTS_PER_PASS, Lanes::default());
+        if scratch.follows.len() < self.nodes {
+            scratch.follows.resize(self.nodes, u64::MAX);
+            scratch.leans.resize(self.nodes / 2, Lanes::default());
+            scratch.nodes.resize(self.nodes * POINTS_PER_PASS, Lanes::default());
         }
         for pass in &self.passes {
-            match pass.points {
-                1 => self.pass::<S, 1>(span, &pass.constants, lefts, scratch, sums),
-                2 => self.pass::<S, 2>(span, &pass.constants, lefts, scratch, sums),
-                3 => self.pass::<S, 3>(span, &pass.constants, lefts, scratch, sums),
-                _ => self.pass::<S, 4>(span, &pass.constants, lefts, scratch, sums),
+            match (pass.points, self.partners.is_empty()) {
+                (1, true) => self.pass::<S, 1, false>(span, pass, lefts, scratch, sums),
+                (2, true) => self.pass::<S, 2, false>(span, pass, lefts, scratch, sums),
+                (3, true) => self.pass::<S, 3, false>(span, pass, lefts, scratch, sums),
+                (_, true) => self.pass::<S, 4, false>(span, pass, lefts, scratch, sums),
+                (1, false) => self.pass::<S, 1, true>(span, pass, lefts, scratch, sums),
+                (2, false) => self.pass::<S, 2, true>(span, pass, lefts, scratch, sums),
+                (3, false) => self.pass::<S, 3, true>(span, pass, lefts, scratch, sums),
+                (_, false) => self.pass::<S, 4, true>(span, pass, lefts, scratch, sums),
             }
         }
     }
 
     #[inline(always)]
-    fn pass<S: Simd, const Q: usize>(
+    fn pass<S: Simd, const Q: usize, const PAIRS: bool>(
         &self,
         span: Span<S>,
-        constants: &[f64],
+        pass: &Pass,
         lefts: &[u64],
         scratch: &mut PathScratch,
         sums: &mut [Lanes],
     ) {
-        let products = scratch.products.as_chunks_mut::<Q>().0;
-        let subtotals = scratch.subtotals.as_chunks_mut::<Q>().0;
-        let follows = &mut scratch.follows[..];
-        let mut constants = Constants(constants.as_chunks::<Q>().0);
-        let [away] = constants.take();
-        products[0].iter_mut().for_each(|product| product.fill(1.0));
-        for (index, step) in self.steps.iter().enumerate() {
-            let (depth, subtotal) = (step.depth as usize, step.subtotal as usize);
-            let open = follows[step.earlier as usize];
-            let states = States { follows: open & taking(step.side.into(), lefts[step.split as usize]), open };
-            if step.action == Action::Descend {
-                follows[depth + 1] = states.follows;
-                let (above, below) = products.split_at_mut(depth + 1);
-                scale::<S, Q, false>(span, states, constants.take(), &above[depth], &mut below[0]);
-                continue;
-            }
-            let source = match step.action {
-                Action::Leaves => &products[depth],
-                _ => &subtotals[subtotal + usize::from(step.merges)],
-            };
-            let credits = constants.take();
-            credit(span, states, credits, source, &mut sums[step.slot as usize]);
-            let partners = &self.partners[self.partner_range(index)];
-            if !partners.is_empty() {
-                let (terms, if_away) = weigh(span, states, credits, away, source);
-                for partner in partners {
-                    let rows = follows[partner.depth as usize];
-                    credit_pair(span, rows, constants.take(), &terms, &if_away, &mut sums[partner.slot as usize]);
+        let (nodes, follows) = (scratch.nodes.as_chunks_mut::<Q>().0, &mut scratch.follows[..]);
+        let (leans, terms) = (&mut scratch.leans[..], &mut scratch.terms.as_chunks_mut::<Q>().0[0]);
+        let (forks, constants) = (&self.forks[..], pass.constants.as_chunks::<Q>().0.as_chunks::<2>().0);
+        for start in span.starts() {
+            nodes[ROOT].iter_mut().for_each(|chances| span.store(chances, start, span.splat(1.0)));
+        }
+        for &(action, at) in &self.steps {
+            let fork = &forks[at as usize];
+            let (node, first, slot) = (fork.node as usize, fork.first as usize, fork.slot as usize);
+            let visit = Visit { span, fork, constants: &constants[fork.constants as usize] };
+            match action {
+                Action::Leaves => {
+                    let sides = Sides::at(fork, lefts, follows);
+                    visit.leaves::<PAIRS>(sides, &mut nodes[node], terms, &mut sums[slot]);
+                }
+                Action::Descend | Action::DescendPastLeaf => {
+                    let (sides, (own, one, other)) = (Sides::at(fork, lefts, follows), family(nodes, node, first));
+                    (follows[first], follows[first ^ 1]) = (sides.first, sides.open ^ sides.first);
+                    if action == Action::Descend {
+                        visit.descend(sides, own, (one, Some(other)), &mut leans[first / 2]);
+                    } else {
+                        visit.descend(sides, own, (one, None), &mut leans[first / 2]);
+                    }
+                    continue;
+                }
+                Action::Ascend => {
+                    let (own, one, other) = family(nodes, node, first);
+                    visit.ascend::<PAIRS>(&leans[first / 2], own, (one, Some(other)), terms, &mut sums[slot]);
+                }
+                Action::AscendPastLeaf => {
+                    let (own, one, _) = family(nodes, node, first);
+                    visit.ascend::<PAIRS>(&leans[first / 2], own, (one, None), terms, &mut sums[slot]);
                 }
             }
-            match (step.action, step.merges) {
-                (Action::Leaves, true) => {
-                    scale::<S, Q, true>(span, states, constants.take(), &products[depth], &mut subtotals[subtotal])
-                }
-                (Action::Leaves, false) => {
-                    scale::<S, Q, false>(span, states, constants.take(), &products[depth], &mut subtotals[subtotal])
-                }
-                (_, true) => {
-                    let (first, second) = subtotals.split_at_mut(subtotal + 1);
-                    merge(span, &second[0], &mut first[subtotal]);
-                }
-                (_, false) => {}
+            if PAIRS {
+                self.credit_pairs(span, at as usize, pass.slopes.as_chunks().0, follows, terms, sums);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn credit_pairs<S: Simd, const Q: usize>(
+        &self,
+        span: Span<S>,
+        fork: usize,
+        slopes: &[[f64; Q]],
+        follows: &[u64],
+        terms: &[Lanes; Q],
+        sums: &mut [Lanes],
+    ) {
+        let mut if_away = Lanes::default();
+        for start in span.starts() {
+            span.store(&mut if_away, start, dot(span, slopes[0], terms, start));
+        }
+        for at in self.partner_range(fork) {
+            let (partner, slopes) = (&self.partners[at], slopes[1 + at]);
+            let (mut follows, sum) = (span.masks(follows[partner.node as usize]), &mut sums[partner.slot as usize]);
+            for start in span.starts() {
+                let value = follows.advance().select(dot(span, slopes, terms, start), span.load(&if_away, start));
+                span.add(sum, start, value);
             }
         }
     }
 }
 
-struct Constants<'a, const Q: usize>(&'a [[f64; Q]]);
+/// A node, its first child and its other child.
+#[inline(always)]
+fn family<T>(nodes: &mut [T], node: usize, first: usize) -> (&mut T, &mut T, &mut T) {
+    let (above, [one, other, ..]) = nodes.split_at_mut(first & !1) else { unreachable!("children come in twos") };
+    if first.is_multiple_of(2) { (&mut above[node], one, other) } else { (&mut above[node], other, one) }
+}
 
-impl<'a, const Q: usize> Constants<'a, Q> {
+/// Where a block's rows go at a fork.
+#[derive(Clone, Copy)]
+struct Sides {
+    /// Rows that have not turned away from this player before.
+    open: u64,
+    /// Those of them that take the first child.
+    first: u64,
+}
+
+impl Sides {
     #[inline(always)]
-    fn take<const N: usize>(&mut self) -> &'a [[f64; Q]; N] {
-        let (taken, rest) = self.0.split_first_chunk().expect("each step has its constants");
-        self.0 = rest;
-        taken
+    fn at(fork: &Fork, lefts: &[u64], follows: &[u64]) -> Self {
+        let open = follows[fork.earlier as usize];
+        Self { open, first: open & taking(fork.first as usize % 2, lefts[fork.split as usize]) }
     }
 }
 
-/// `to = from * factor`, or `to += from * factor`, with the factor of each row's state.
-#[inline(always)]
-fn scale<S: Simd, const Q: usize, const ADD: bool>(
-    span: Span<S>,
-    states: States,
-    factors: &[[f64; Q]; 3],
-    from: &[Lanes; Q],
-    to: &mut [Lanes; Q],
-) {
-    if states.open == u64::MAX {
-        scale_states::<S, Q, ADD, false>(span, states, *factors, from, to);
-    } else {
-        scale_states::<S, Q, ADD, true>(span, states, *factors, from, to);
+/// The leans of a block's rows, a vector at a time.
+struct Leans<S: Simd> {
+    first: RowMasks<S>,
+    open: RowMasks<S>,
+    choices: [S::f64s; 3],
+}
+
+impl<S: Simd> Leans<S> {
+    #[inline(always)]
+    fn new(span: Span<S>, fork: &Fork, sides: Sides) -> Self {
+        let choices = [span.splat(fork.leans[0]), span.splat(fork.leans[1]), span.splat(0.0)];
+        Self { first: span.masks(sides.first), open: span.masks(sides.open), choices }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) -> S::f64s {
+        let [if_first, if_other, if_away] = self.choices;
+        self.first.advance().select(if_first, self.open.advance().select(if_other, if_away))
     }
 }
 
-#[inline(always)]
-fn scale_states<S: Simd, const Q: usize, const ADD: bool, const ANY_CLOSED: bool>(
+#[derive(Clone, Copy)]
+struct Visit<'a, S: Simd, const Q: usize> {
     span: Span<S>,
-    states: States,
-    [if_follows, if_turns, if_closed]: [[f64; Q]; 3],
-    from: &[Lanes; Q],
-    to: &mut [Lanes; Q],
-) {
-    let (mut follows, mut open) = (span.masks(states.follows), span.masks(states.open));
-    for start in span.starts() {
-        let (follows, open) = (follows.advance(), open.advance());
-        for q in 0..Q {
-            let mut factor = follows.select(span.splat(if_follows[q]), span.splat(if_turns[q]));
-            if ANY_CLOSED {
-                factor = open.select(factor, span.splat(if_closed[q]));
+    fork: &'a Fork,
+    constants: &'a [[f64; Q]; 2],
+}
+
+impl<S: Simd, const Q: usize> Visit<'_, S, Q> {
+    #[inline(always)]
+    fn descend(
+        self,
+        sides: Sides,
+        own: &[Lanes; Q],
+        (first, mut other): (&mut [Lanes; Q], Option<&mut [Lanes; Q]>),
+        kept: &mut Lanes,
+    ) {
+        let (span, share, [th, _]) = (self.span, self.fork.share(), *self.constants);
+        let mut leans = Leans::new(span, self.fork, sides);
+        for start in span.starts() {
+            let leans = leans.advance();
+            span.store(kept, start, leans);
+            for q in 0..Q {
+                let chance = span.load(&own[q], start);
+                let part = chance * leans.mul_add(th[q], share);
+                span.store(&mut first[q], start, part);
+                if let Some(other) = &mut other {
+                    span.store(&mut other[q], start, chance - part);
+                }
             }
-            let product = span.load(&from[q], start);
-            let result = if ADD { product.mul_add(factor, span.load(&to[q], start)) } else { product * factor };
-            span.store(&mut to[q], start, result);
+        }
+    }
+
+    #[inline(always)]
+    fn ascend<const PAIRS: bool>(
+        self,
+        leans: &Lanes,
+        own: &mut [Lanes; Q],
+        (first, other): (&[Lanes; Q], Option<&[Lanes; Q]>),
+        terms: &mut [Lanes; Q],
+        sum: &mut Lanes,
+    ) {
+        let (span, share, leaf, [th, weights]) = (self.span, self.fork.share(), self.fork.leaf, *self.constants);
+        for start in span.starts() {
+            let (leans, mut slope) = (span.load(leans, start), span.splat(0.0));
+            for q in 0..Q {
+                let other = if let Some(other) = other { span.load(&other[q], start) } else { span.splat(leaf) };
+                let difference = span.load(&first[q], start) - other;
+                let term = span.load(&own[q], start) * difference;
+                slope = term.mul_add(weights[q], slope);
+                if PAIRS {
+                    span.store(&mut terms[q], start, term * weights[q] * leans);
+                }
+                span.store(&mut own[q], start, leans.mul_add(th[q], share).mul_add(difference, other));
+            }
+            span.store(sum, start, slope.mul_add(leans, span.load(sum, start)));
+        }
+    }
+
+    #[inline(always)]
+    fn leaves<const PAIRS: bool>(self, sides: Sides, own: &mut [Lanes; Q], terms: &mut [Lanes; Q], sum: &mut Lanes) {
+        let (span, mean, [th, weights]) = (self.span, self.fork.leaf, *self.constants);
+        let mut leans = Leans::new(span, self.fork, sides);
+        for start in span.starts() {
+            let (leans, slope) = (leans.advance(), dot(span, weights, own, start));
+            for q in 0..Q {
+                if PAIRS {
+                    span.store(&mut terms[q], start, span.load(&own[q], start) * weights[q] * leans);
+                }
+                span.store(&mut own[q], start, leans.mul_add(th[q], mean));
+            }
+            span.store(sum, start, slope.mul_add(leans, span.load(sum, start)));
         }
     }
 }
@@ -156,64 +242,4 @@ fn dot<S: Simd, const Q: usize>(span: Span<S>, weights: [f64; Q], terms: &[Lanes
         total = span.load(&terms[q], start).mul_add(span.splat(weights[q]), total);
     }
     total
-}
-
-/// Integrates `source` against the credit of each row's state.
-#[inline(always)]
-fn credit<S: Simd, const Q: usize>(
-    span: Span<S>,
-    states: States,
-    credits: &[[f64; Q]; 2],
-    source: &[Lanes; Q],
-    sum: &mut Lanes,
-) {
-    let [if_follows, if_turns] = *credits;
-    let (mut follows, mut open) = (span.masks(states.follows), span.masks(states.open));
-    for start in span.starts() {
-        let value = follows.advance().select(dot(span, if_follows, source, start), dot(span, if_turns, source, start));
-        span.add(sum, start, open.advance().select(value, span.splat(0.0)));
-    }
-}
-
-#[inline(always)]
-fn merge<S: Simd, const Q: usize>(span: Span<S>, from: &[Lanes; Q], to: &mut [Lanes; Q]) {
-    for start in span.starts() {
-        for q in 0..Q {
-            span.add(&mut to[q], start, span.load(&from[q], start));
-        }
-    }
-}
-
-/// The terms of [`credit`] before they are summed, and their interaction with any player from
-/// which the row has turned away.
-#[inline(always)]
-fn weigh<S: Simd, const Q: usize>(
-    span: Span<S>,
-    states: States,
-    credits: &[[f64; Q]; 2],
-    away: &[f64; Q],
-    source: &[Lanes; Q],
-) -> ([Lanes; Q], Lanes) {
-    let (mut terms, mut if_away) = ([Lanes::default(); Q], Lanes::default());
-    scale::<S, Q, false>(span, states, &[credits[0], credits[1], [0.0; Q]], source, &mut terms);
-    let halved = away.map(|gain| gain / 2.0);
-    for start in span.starts() {
-        span.store(&mut if_away, start, dot(span, halved, &terms, start));
-    }
-    (terms, if_away)
-}
-
-#[inline(always)]
-fn credit_pair<S: Simd, const Q: usize>(
-    span: Span<S>,
-    partner_follows: u64,
-    &[gains]: &[[f64; Q]; 1],
-    terms: &[Lanes; Q],
-    if_away: &Lanes,
-    sum: &mut Lanes,
-) {
-    let mut follows = span.masks(partner_follows);
-    for start in span.starts() {
-        span.add(sum, start, follows.advance().select(dot(span, gains, terms, start), span.load(if_away, start)));
-    }
 }

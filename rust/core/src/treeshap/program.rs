@@ -51,7 +51,7 @@ impl Program {
         Ok(match background {
             Some(rows) => Self::Background(BackgroundProgram::compile(shape, rows, context)?),
             None if context.one_by_one => Self::Single(SingleProgram::compile(shape, layout, output)),
-            None => Self::Path(PathProgram::compile(shape, layout, output)),
+            None => Self::Path(PathProgram::compile(shape, layout, output, false)),
         })
     }
 
@@ -59,7 +59,7 @@ impl Program {
     pub fn expected(&self) -> f64 {
         match self {
             Self::Path(program) => program.expected,
-            Self::Single(program) => program.expected,
+            Self::Single(program) => program.path.expected,
             Self::Background(program) => program.expected,
         }
     }
@@ -68,7 +68,7 @@ impl Program {
     pub fn renumber(&mut self, new: &mut impl FnMut(u32) -> u32) {
         match self {
             Self::Path(program) => program.slots().for_each(|slot| *slot = new(*slot)),
-            Self::Single(program) => program.slots().for_each(|slot| *slot = new(*slot)),
+            Self::Single(program) => program.path.slots().for_each(|slot| *slot = new(*slot)),
             Self::Background(program) => program.slots.iter_mut().for_each(|slot| *slot = new(*slot)),
         }
     }

@@ -11,6 +11,8 @@ pub enum Child {
 }
 
 pub const NOTHING: Child = Child::Leaf(0.0);
+/// A walk sorts players into this many buckets, to find their earlier edges without a search.
+const BUCKETS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fork {
@@ -41,6 +43,8 @@ pub struct Edge {
     pub player: u32,
     /// The nearest edge above that tests the same player, as an index into the path.
     pub earlier: Option<usize>,
+    /// The nearest edge above whose player is in the same bucket.
+    in_bucket: Option<u32>,
     /// The player's position among the path's distinct players.
     pub place: usize,
     /// Distinct players on the path, this edge included.
@@ -160,65 +164,64 @@ impl Shape {
     /// Visits every edge, left before right, with the path that ends in it. It keeps its own
     /// stack, so depth is no danger.
     pub fn walk(&self, mut visit: impl FnMut(Visit, &[Edge])) {
-        let mut path: Vec<Edge> = Vec::with_capacity(32);
-        let mut next = (0, 0);
+        let (mut path, mut latest) = (Vec::<Edge>::with_capacity(32), [None; BUCKETS]);
+        let mut edge = self.left_edge(&path, 0, &mut latest);
         loop {
-            let edge = self.edge(&path, next.0, next.1);
             path.push(edge);
             visit(Visit::Enter, &path);
             if let Child::Fork(below) = self.child(&edge) {
-                next = (below as usize, 0);
+                edge = self.left_edge(&path, below as usize, &mut latest);
                 continue;
             }
             loop {
                 visit(Visit::Leave, &path);
-                match path.pop() {
-                    Some(left) if left.side == 0 => break next = (left.fork, 1),
-                    _ if path.is_empty() => return,
-                    _ => {}
+                let Some(left) = path.pop() else { return };
+                if left.side == 0 {
+                    let reach = left.earlier.map_or(1.0, |at| path[at].reach) * self.forks[left.fork].share(1);
+                    break edge = Edge { side: 1, reach, ..left };
+                }
+                latest[left.player as usize % BUCKETS] = left.in_bucket;
+                if path.is_empty() {
+                    return;
                 }
             }
         }
     }
 
-    fn edge(&self, path: &[Edge], fork: usize, side: usize) -> Edge {
-        let (player, share) = (self.forks[fork].player, self.forks[fork].share(side));
+    /// `latest` has each bucket's last edge on the path, and gets this one.
+    #[inline(always)]
+    fn left_edge(&self, path: &[Edge], fork: usize, latest: &mut [Option<u32>; BUCKETS]) -> Edge {
+        let (player, share) = (self.forks[fork].player, self.forks[fork].share(0));
         let known = path.last().map_or(0, |above| above.distinct);
-        let earlier = path.iter().rposition(|above| above.player == player);
+        let in_bucket = latest[player as usize % BUCKETS].replace(path.len() as u32);
+        let mut candidates = std::iter::successors(in_bucket, |&at| path[at as usize].in_bucket).map(|at| at as usize);
+        let earlier = candidates.find(|&at| path[at].player == player);
         let (place, distinct, reach) = match earlier {
             Some(at) => (path[at].place, known, path[at].reach * share),
             None => (known, known + 1, share),
         };
-        Edge { fork, side, player, earlier, place, distinct, reach }
+        Edge { fork, side: 0, player, earlier, in_bucket, place, distinct, reach }
     }
 
     /// By fork.
     pub fn outlines(&self) -> Vec<Outline> {
         let mut outlines = vec![Outline { above: 0, through: 0, meeting: 1.0 }; self.forks.len()];
-        // Each fork's parent, and the side that leads from there.
-        let mut parents = vec![None; self.forks.len()];
         // The chance that one of two rows follows all of a player's splits.
         let either = |reach: f64| reach * (2.0 - reach);
-        for (index, fork) in self.forks.iter().enumerate() {
-            let (mut reach, mut is_new, mut edge) = (1.0, true, parents[index]);
-            while let Some((parent, side)) = edge {
-                let above: &Fork = &self.forks[parent];
-                reach *= if above.player == fork.player { above.share(side) } else { 1.0 };
-                is_new &= above.player != fork.player;
-                edge = parents[parent];
-            }
-            let Outline { above, meeting, .. } = outlines[index];
-            let through = above + u32::from(is_new);
-            let [left, right] = [0, 1]
-                .map(|side| meeting * (either(reach * fork.share(side)) / either(reach).max(f64::MIN_POSITIVE)) as f32);
-            outlines[index] = Outline { above, through, meeting: (left + right) / 2.0 };
-            for (side, (child, meeting)) in fork.children.into_iter().zip([left, right]).enumerate() {
+        self.walk(|visit, path| {
+            let (Visit::Enter, [.., edge @ Edge { side: 0, .. }]) = (visit, path) else { return };
+            let (fork, reach) = (&self.forks[edge.fork], edge.earlier.map_or(1.0, |at| path[at].reach));
+            let (Outline { above, meeting, .. }, through) = (outlines[edge.fork], edge.distinct as u32);
+            let meeting =
+                |side| meeting * (either(reach * fork.share(side)) / either(reach).max(f64::MIN_POSITIVE)) as f32;
+            let (left, right) = (meeting(0), meeting(1));
+            outlines[edge.fork] = Outline { above, through, meeting: (left + right) / 2.0 };
+            for (child, meeting) in fork.children.into_iter().zip([left, right]) {
                 if let Child::Fork(at) = child {
                     outlines[at as usize] = Outline { above: through, through, meeting };
-                    parents[at as usize] = Some((index, side));
                 }
             }
-        }
+        });
         outlines
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 pub use fearless_simd::Level;
-use fearless_simd::{f64x4, f64x8, prelude::*};
+use fearless_simd::{f64x4, f64x8, prelude::*, u8x64};
 
 /// Rows in a block. One bit per row makes a set of rows a `u64`.
 pub const BLOCK: usize = 64;
@@ -127,6 +127,15 @@ impl<S: Simd> RowMasks<S> {
     }
 }
 
+/// The first `length` items, which are added if they are not there yet.
+#[inline(always)]
+pub(crate) fn grown<T: Clone + Default>(items: &mut Vec<T>, length: usize) -> &mut [T] {
+    if items.len() < length {
+        items.resize(length, T::default());
+    }
+    &mut items[..length]
+}
+
 /// The set of a block's first `rows` rows.
 #[inline(always)]
 pub(crate) fn first_rows(rows: usize) -> u64 {
@@ -151,6 +160,17 @@ pub(crate) fn rows_where<S: Simd>(simd: S, numbers: &Lanes<u32>, test: impl Fn(S
         rows |= test(S::u32s::from_slice(simd, part)).to_bitmask() << (vector * S::u32s::LEN);
     }
     rows
+}
+
+/// Calls `visit` with the position of each mark that is one, and clears them all. They fill whole blocks.
+#[inline(always)]
+pub(crate) fn take_marks<S: Simd>(simd: S, marks: &mut [u8], mut visit: impl FnMut(usize)) {
+    for (block, marks) in marks.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+        for lane in ones(u8x64::from_slice(simd, marks).simd_eq(1).to_bitmask()) {
+            visit(block * BLOCK + lane);
+        }
+        marks.fill(0);
+    }
 }
 
 /// Sets `bits` in the numbers of a set of rows. The numbers fill whole vectors.

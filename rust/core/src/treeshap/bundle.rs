@@ -6,12 +6,12 @@
 use fearless_simd::{dispatch, f64x8, prelude::*};
 
 use super::patterns::Distinct;
-use super::program::Scratch;
+use super::program::{Scratch, Sums};
 use super::routing::Routed;
 use super::table::Table;
 use crate::Result;
 use crate::parallel::Progress;
-use crate::vectors::{BLOCK, ByRow, Lanes, Level, add_turned};
+use crate::vectors::{BLOCK, ByRow, Lanes, Level, add_turned, grown};
 
 /// Slots in a strip, which is one cache line of an entry.
 pub const STRIP: usize = 8;
@@ -82,18 +82,21 @@ impl Bundle {
     ) -> Result<()> {
         let (blocks, tables, strips) = (rows.rows.div_ceil(BLOCK), self.tables.len(), self.slots.len().div_ceil(STRIP));
         let BundleScratch { distinct, numbers, entries, sums: own_sums } = own;
-        let (numbers, entries, own_sums) =
-            (grown(numbers, blocks * tables), grown(entries, strips), grown(own_sums, strips * STRIP));
+        let (numbers, entries) = (grown(numbers, blocks * tables), grown(entries, strips));
         entries.iter_mut().for_each(Vec::clear);
         for (index, table) in self.tables.iter().enumerate() {
-            progress.check()?;
             let own_numbers = numbers[index..].iter_mut().step_by(tables);
             distinct.collect(level, &table.patterning, rows, entries[0].len() as u32, own_numbers);
-            table.evaluate(level, distinct, scratch, own_sums, |count, sums| {
+            let patterns = distinct.as_rows(level);
+            let own_sums = grown(own_sums, patterns.blocks() * strips * STRIP);
+            own_sums.fill(Lanes::default());
+            table.program.run(level, patterns, scratch, Sums::new(own_sums, strips * STRIP), progress)?;
+            for (block, sums) in own_sums.chunks_exact(strips * STRIP).enumerate() {
+                let count = BLOCK.min(patterns.rows - block * BLOCK);
                 for (entries, sums) in entries.iter_mut().zip(sums.as_chunks::<STRIP>().0) {
-                    entries.extend((0..count.min(BLOCK)).map(|row| Strip(std::array::from_fn(|slot| sums[slot][row]))));
+                    entries.extend((0..count).map(|row| Strip(std::array::from_fn(|slot| sums[slot][row]))));
                 }
-            });
+            }
         }
         for (entries, slots) in entries.iter().zip(self.slots.chunks(STRIP)) {
             dispatch!(level, simd => {
@@ -105,12 +108,6 @@ impl Bundle {
         }
         Ok(())
     }
-}
-
-/// The first `length` items, which are added if they are not there yet.
-fn grown<T: Clone + Default>(items: &mut Vec<T>, length: usize) -> &mut [T] {
-    items.resize(items.len().max(length), T::default());
-    &mut items[..length]
 }
 
 /// One strip of the entries of a block's rows, added up over a bundle's tables.

@@ -3,18 +3,20 @@
 //! Every choice gives the same values, so the estimates only need to be roughly right. They depend
 //! on neither the thread count nor the processor, which keeps results repeatable.
 
-use super::background::{CACHE_BITS, WORD};
-use super::background_kernel::MOST_REMEMBERED;
+use super::background_kernel::BAND_BLOCKS;
 use super::bundle::STRIP;
+use super::failing::WORD;
 use super::path::points_for;
 use super::patterns::MAX_BITS;
 use super::shape::{Child, Fork, Outline, Shape};
+use crate::vectors::BLOCK;
 
-/// Up to this many rows go through the trees one at a time.
-pub const ONE_BY_ONE_ROWS: usize = 3;
+/// Up to this many rows go through the trees one at a time, without a background and with one.
+const ONE_BY_ONE_ROWS: usize = 3;
+const ONE_BY_ONE_ROWS_WITH_BACKGROUND: usize = 10;
 
 /// Up to this many rows never repay the search for tables.
-const ROWS_WITHOUT_TABLES: f64 = 128.0;
+const ROWS_WITHOUT_TABLES: f64 = 256.0;
 /// By how much one more bit multiplies the patterns that real rows show. Bits are neither even nor independent.
 const PATTERNS_PER_BIT: f64 = 1.57;
 /// The share of a leaf's groups of background rows that one row can meet.
@@ -22,12 +24,12 @@ const MET_SHARE: f64 = 0.2;
 
 /// The fitted cycles and bytes of a fork of the path-dependent kernel.
 mod path {
-    pub const COMPILE: f64 = 250.0;
+    pub const COMPILE: f64 = 200.0;
     pub const VISIT: f64 = 0.6;
-    pub const PER_POINT: f64 = 1.3;
+    pub const PER_POINT: f64 = 1.1;
     pub const PER_POINT_AND_PARTNER: f64 = 0.5;
-    pub const CONSTANTS_PER_POINT: f64 = 9.0;
-    pub const CONSTANTS_PER_POINT_AND_PARTNER: f64 = 2.0;
+    pub const CONSTANTS_PER_POINT: f64 = 2.0;
+    pub const CONSTANTS_PER_POINT_AND_PARTNER: f64 = 1.0;
     /// Both the cycles that make a constant and the bytes that hold it.
     pub const PER_CONSTANT: f64 = 8.0;
     pub const BYTES: f64 = 100.0;
@@ -39,11 +41,12 @@ mod background {
     pub const ROUTE_ROW: f64 = 0.3;
     pub const GROUP_ROW: f64 = 5.0;
     pub const VISIT: f64 = 0.5;
-    pub const SIFT_GROUP: f64 = 0.05;
-    pub const MET_LEAF: f64 = 25.0;
-    pub const MET_PLAYER: f64 = 1.5;
-    pub const MET_GROUP: f64 = 12.0;
-    pub const RECALL_STRIP: f64 = 10.0;
+    pub const SIFT: f64 = 1.0;
+    pub const TEST_GROUP: f64 = 0.4;
+    pub const MET_SET: f64 = 50.0;
+    pub const MET_GROUP: f64 = 8.0;
+    pub const TALLY_STRIP: f64 = 9.0;
+    pub const SETTLE: f64 = 2.0;
     pub const BYTES: f64 = 100.0;
 }
 
@@ -71,8 +74,6 @@ pub struct Demand {
     /// Zero for the path-dependent game. The unset half of a `None` would be a slow, subnormal number in vector code.
     pub background_rows: f64,
     pub pairs: bool,
-    /// Whether the background kernel remembers what each leaf gives.
-    pub remembers: bool,
 }
 
 #[derive(Default)]
@@ -134,6 +135,12 @@ struct Subtree {
     takes_children: bool,
 }
 
+/// Calls of about one size share a plan. That for one row serves all that go one by one.
+pub fn planned_rows(rows: usize, has_background: bool) -> usize {
+    let one_by_one = if has_background { ONE_BY_ONE_ROWS_WITH_BACKGROUND } else { ONE_BY_ONE_ROWS };
+    if rows <= one_by_one { 1 } else { rows.max(BLOCK).next_power_of_two() }
+}
+
 /// About how many patterns of this many bits real rows show.
 fn patterns(bits: usize, rows: f64) -> f64 {
     const UNLIMITED: [f64; 41] = {
@@ -154,7 +161,7 @@ fn capped(count: f64, most: f64) -> f64 {
 
 impl Demand {
     pub fn is_one_by_one(&self) -> bool {
-        self.rows <= ONE_BY_ONE_ROWS as f64 && !self.pairs
+        self.rows <= 1.0 && (self.has_background() || !self.pairs)
     }
 
     fn has_background(&self) -> bool {
@@ -174,7 +181,7 @@ impl Demand {
     fn path_fork(&self, outline: Outline, longest: u32) -> Cost {
         let (partners, points) = (self.partners(outline), points_for(longest as usize) as f64);
         let per_point = path::CONSTANTS_PER_POINT + path::CONSTANTS_PER_POINT_AND_PARTNER * partners;
-        let constants = if self.is_one_by_one() { 0.0 } else { path::PER_CONSTANT * points * per_point };
+        let constants = path::PER_CONSTANT * points * per_point;
         let per_row = path::VISIT + points * (path::PER_POINT + path::PER_POINT_AND_PARTNER * partners);
         Cost { once: path::COMPILE + constants, per_row, bytes: path::BYTES + constants }
     }
@@ -186,19 +193,23 @@ impl Demand {
         let groups = patterns(outline.through as usize, background_rows);
         let met_rows = f64::from(outline.meeting) * background_rows;
         let met_groups = capped(met_rows, MET_SHARE * groups);
-        let worked_out = background::SIFT_GROUP * groups
-            + capped(met_rows, 1.0) * (background::MET_LEAF + background::MET_PLAYER * players)
+        let met_share = capped(met_rows, 1.0);
+        let worked_out = background::TEST_GROUP * groups * met_share
+            + met_share * background::MET_SET
             + met_groups * background::MET_GROUP;
-        let remembered = background::RECALL_STRIP * f64::from(strips)
-            + worked_out * patterns(outline.through as usize, self.task_rows) / self.task_rows;
-        let per_leaf = if self.remembers { remembered } else { worked_out } + met_groups * partners * partners;
+        let band_rows = self.task_rows.min((BAND_BLOCKS * BLOCK) as f64);
+        let per_leaf = background::SIFT
+            + background::TALLY_STRIP * met_share * f64::from(strips)
+            + worked_out * patterns(outline.through as usize, band_rows) / band_rows
+            + met_groups * partners * partners;
+        let settling = background::SETTLE * f64::from(outline.through > outline.above) * leaves.min(1.0);
         // Memory must hold whatever the rows are, so it counts on every pattern that there can be.
         let most_groups =
             if outline.through > 12 { background_rows } else { background_rows.min(f64::from(1 << outline.through)) };
         let bytes = background::BYTES
             + leaves * (most_groups * (8.0 + 4.0 * f64::from(words)) + 4.0 * players * (1.0 + partners));
         let once = background::COMPILE + background_rows * (background::ROUTE_ROW + background::GROUP_ROW * leaves);
-        Cost { once, per_row: background::VISIT + leaves * per_leaf, bytes }
+        Cost { once, per_row: background::VISIT + settling + leaves * per_leaf, bytes }
     }
 
     fn total(&self, cost: Cost) -> f64 {
@@ -209,12 +220,7 @@ impl Demand {
         let slots = if self.pairs { (players * (1 + crown.distinct)).div_ceil(2) } else { players };
         let (strips, entries) = (f64::from(slots.div_ceil(STRIP as u32)), patterns(bits, self.task_rows));
         let (links, forks, leaves) = (f64::from(above), f64::from(crown.forks), f64::from(crown.leaves));
-        let merged = Self {
-            background_rows: patterns(bits, self.background_rows),
-            task_rows: entries,
-            remembers: true,
-            ..*self
-        };
+        let merged = Self { background_rows: patterns(bits, self.background_rows), task_rows: entries, ..*self };
         let outline = |through| Outline { above, through, meeting: (crown.meeting / leaves) as f32 };
         let link = merged.fork(outline(above / 2), crown.distinct, 0.0);
         let fork = merged.fork(outline(crown.distinct), crown.distinct, leaves / forks);
@@ -234,12 +240,6 @@ impl Demand {
 pub fn choose(shape: &Shape, outlines: &[Outline], splits: usize, demand: Demand) -> Choice {
     let forks = &shape.forks;
     let longest = outlines.iter().map(|outline| outline.through).max().unwrap_or(0);
-    let sets: f64 = forks
-        .iter()
-        .zip(outlines)
-        .map(|(fork, outline)| f64::from(worthy_leaves(fork)) * f64::from(1 << outline.through.min(CACHE_BITS as u32)))
-        .sum();
-    let demand = Demand { remembers: sets <= MOST_REMEMBERED as f64, ..demand };
     let own_cost = |at: usize| demand.fork(outlines[at], longest, worthy_leaves(&forks[at]).into());
     let direct = (0..forks.len()).map(own_cost).fold(Cost::default(), |total, cost| total + cost);
     if demand.rows <= ROWS_WITHOUT_TABLES {

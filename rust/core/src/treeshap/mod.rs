@@ -6,10 +6,14 @@
 
 mod background;
 mod background_kernel;
+mod background_single;
 mod bundle;
 mod costs;
+mod failing;
 mod gauss;
+mod grouping;
 mod layout;
+mod meeting;
 mod path;
 mod path_kernel;
 mod patterns;
@@ -117,9 +121,7 @@ impl TreeExplainer {
         let layout = Layout::new(&self.players, self.ensemble.outputs(), request)?;
         require!(out.len() == rows.count() * layout.width(), Input, "the output has the wrong size");
         let progress = Progress::new(rows.count() * self.pieces.len());
-        // Calls of about one size share a plan.
-        let planned_rows =
-            if rows.count() <= costs::ONE_BY_ONE_ROWS { 1 } else { rows.count().max(BLOCK).next_power_of_two() };
+        let planned_rows = costs::planned_rows(rows.count(), self.background.is_some());
         let (key, mut base) = ((request.clone(), planned_rows), self.constants.clone());
         let mut run = |waves: &[Wave]| {
             for wave in waves {
@@ -149,7 +151,7 @@ impl TreeExplainer {
         let background_rows = self.background.as_ref().map_or(0.0, |background| background.weights.len() as f64);
         let lanes = self.ensemble.read_columns().len() * (1 + self.ensemble.outputs());
         let task_rows = (rows * 3).div_ceil(4).min(BLOCK * wave::blocks_per_task(lanes * size_of::<Lanes>(), true));
-        Demand { rows: rows as f64, task_rows: task_rows as f64, background_rows, pairs, remembers: false }
+        Demand { rows: rows as f64, task_rows: task_rows as f64, background_rows, pairs }
     }
 }
 

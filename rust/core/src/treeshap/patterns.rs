@@ -1,9 +1,9 @@
 //! Each row's pattern of a few bits, and the distinct ones among some rows.
 
-use fearless_simd::{dispatch, prelude::*, u8x64, u16x32, u64x4};
+use fearless_simd::{dispatch, prelude::*, u16x32, u64x4};
 
 use super::routing::Routed;
-use crate::vectors::{BLOCK, Lanes, Level, first_rows, ones};
+use crate::vectors::{BLOCK, Lanes, Level, first_rows, grown, take_marks};
 
 pub const MAX_BITS: usize = 16;
 const PATTERNS: usize = 1 << MAX_BITS;
@@ -42,6 +42,7 @@ pub struct Distinct {
     marks: Vec<u8>,
     /// By pattern, for those in `patterns`.
     numbers: Vec<u32>,
+    lefts: Vec<u64>,
 }
 
 impl Patterning {
@@ -105,14 +106,10 @@ impl Distinct {
             for patterns in tiles.as_flattened() {
                 patterns.iter().flat_map(|&four| unpacked(four)).for_each(|pattern| marks[pattern] = 1);
             }
-            let (blocks, _) = marks[..BLOCK.max(1 << patterning.bits)].as_chunks_mut::<BLOCK>();
-            for (at, marks) in blocks.iter_mut().enumerate() {
-                for lane in ones(u8x64::from_slice(simd, marks).simd_eq(1).to_bitmask()) {
-                    numbers[at * BLOCK + lane] = first + found.len() as u32;
-                    found.push((at * BLOCK + lane) as u16);
-                }
-                marks.fill(0);
-            }
+            take_marks(simd, &mut marks[..BLOCK.max(1 << patterning.bits)], |pattern| {
+                numbers[pattern] = first + found.len() as u32;
+                found.push(pattern as u16);
+            });
         });
         for (at, block) in blocks.take(rows.blocks()).enumerate() {
             for (place, patterns) in tiles[at / TILE].iter().enumerate() {
@@ -123,17 +120,19 @@ impl Distinct {
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.patterns.len()
-    }
-
-    /// The patterns as blocks of rows: their count, and for each bit the rows that have it set.
-    pub fn blocks(&self, level: Level) -> impl Iterator<Item = (usize, [u64; MAX_BITS])> {
-        self.patterns.chunks(BLOCK).map(move |patterns| {
+    /// The patterns as rows, which go left at the split of each bit that they have set.
+    pub fn as_rows(&mut self, level: Level) -> Routed<'_> {
+        const BITS: [u32; MAX_BITS] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+        let blocks = self.patterns.len().div_ceil(BLOCK);
+        let lefts = grown(&mut self.lefts, MAX_BITS * blocks);
+        for (block, patterns) in self.patterns.chunks(BLOCK).enumerate() {
             let mut lanes = Lanes::default();
             lanes[..patterns.len()].copy_from_slice(patterns);
-            (patterns.len(), dispatch!(level, simd => sets_of_bits(simd, &lanes)))
-        })
+            for (bit, set) in dispatch!(level, simd => sets_of_bits(simd, &lanes)).into_iter().enumerate() {
+                lefts[bit * blocks + block] = set;
+            }
+        }
+        Routed { lefts, positions: &BITS, rows: self.patterns.len() }
     }
 }
 

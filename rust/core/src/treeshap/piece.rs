@@ -5,7 +5,7 @@ use super::bundle::{Bundle, BundleScratch, bundle};
 use super::costs::{self, Choice, Demand};
 use super::layout::Players;
 use super::patterns::Distinct;
-use super::program::{Context, Program, Scratch, Weighted};
+use super::program::{Context, Program, Scratch, Sums, Weighted};
 use super::routing::{Routed, route};
 use super::shape::{Child, Edge, Fork, Outline, Shape, Visit};
 use super::table::Table;
@@ -13,7 +13,7 @@ use crate::Result;
 use crate::ensemble::{Block, Ensemble, Target, Tree};
 use crate::error::require;
 use crate::parallel::Progress;
-use crate::vectors::{BLOCK, Lanes, Level};
+use crate::vectors::{Lanes, Level};
 
 /// A tree whose program would be larger is cut into parts.
 const MAX_PIECE_BYTES: f64 = 16e6;
@@ -154,21 +154,13 @@ impl Compiled {
         &self,
         level: Level,
         rows: Routed,
-        (bundles, scratch, lefts): &mut (BundleScratch, Scratch, Vec<u64>),
+        (bundles, scratch): &mut (BundleScratch, Scratch),
         sums: &mut [Lanes],
         progress: &Progress,
     ) -> Result<()> {
         for bundle in &self.bundles {
             bundle.run(level, rows, (bundles, scratch), sums, progress)?;
         }
-        let Some(program) = &self.rest else { return Ok(()) };
-        program.start(rows.rows, scratch);
-        for block in 0..rows.blocks() {
-            progress.check()?;
-            lefts.clear();
-            lefts.extend(rows.of_block(block));
-            program.run(level, BLOCK.min(rows.rows - block * BLOCK), lefts, scratch, &mut sums[block..]);
-        }
-        Ok(())
+        self.rest.iter().try_for_each(|program| program.run(level, rows, scratch, Sums::new(sums, 1), progress))
     }
 }

@@ -3,11 +3,12 @@
 use fearless_simd::dispatch;
 
 use super::background::BackgroundProgram;
-use super::background_kernel::BackgroundScratch;
+use super::background_kernel::BandScratch;
+use super::background_single::RowScratch;
 use super::layout::Layout;
 use super::path::PathProgram;
 use super::path_kernel::PathScratch;
-use super::routing::Routed;
+use super::routing::{Band, Routed};
 use super::shape::Shape;
 use super::single::{Node, SingleProgram};
 use crate::Result;
@@ -22,9 +23,12 @@ pub enum Program {
 
 #[derive(Default)]
 pub struct Scratch {
+    /// By split, for one block.
+    lefts: Vec<u64>,
     path: PathScratch,
     single: Vec<Node>,
-    background: BackgroundScratch,
+    band: BandScratch,
+    row: RowScratch,
 }
 
 /// Background rows, with weights that add up to one.
@@ -73,27 +77,71 @@ impl Program {
         }
     }
 
-    /// To be called before the first block of some rows.
-    pub fn start(&self, rows: usize, scratch: &mut Scratch) {
-        if let Self::Background(program) = self {
-            scratch.background.start(program, rows);
-        }
+    /// Adds the rows' attributions to `sums`.
+    pub fn run(
+        &self,
+        level: Level,
+        rows: Routed,
+        scratch: &mut Scratch,
+        mut sums: Sums,
+        progress: &Progress,
+    ) -> Result<()> {
+        let blocks = if let Self::Background(program) = self { program.band_blocks() } else { 1 };
+        (0..rows.blocks()).step_by(blocks).try_for_each(|first_block| {
+            let band = Band { routed: rows, first_block, rows: (blocks * BLOCK).min(rows.rows - first_block * BLOCK) };
+            progress.check()?;
+            self.run_band(level, band, scratch, sums.skip(first_block), progress)
+        })
     }
 
-    /// Adds the attributions of a block's rows to `sums`, given the rows that go left at each split.
-    pub fn run(&self, level: Level, rows: usize, lefts: &[u64], scratch: &mut Scratch, sums: &mut [Lanes]) {
+    fn run_band(&self, level: Level, band: Band, scratch: &mut Scratch, sums: Sums, progress: &Progress) -> Result<()> {
         match self {
             Self::Path(program) => {
-                dispatch!(level, simd => program.run(Span { simd, rows }, lefts, &mut scratch.path, sums))
+                let Scratch { lefts, path, .. } = scratch;
+                lefts.clear();
+                lefts.extend(band.routed.of_block(band.first_block));
+                dispatch!(level, simd => program.run(Span { simd, rows: band.rows }, lefts, path, sums.lanes));
             }
             Self::Single(program) => {
-                (0..rows).for_each(
-                    |row| dispatch!(level, simd => program.run(simd, row % BLOCK, lefts, &mut scratch.single, sums)),
-                );
+                for row in 0..band.rows {
+                    dispatch!(level, simd => program.run(simd, band, row % BLOCK, &mut scratch.single, sums.lanes));
+                }
+            }
+            Self::Background(program) if program.is_one_by_one => {
+                let (scratch, sums) = (&mut scratch.row, sums.lanes);
+                for row in 0..band.rows {
+                    match program.words::<true>() {
+                        1 => dispatch!(level, simd => program.run_row::<_, false>(simd, (band, row), scratch, sums)),
+                        _ => dispatch!(level, simd => program.run_row::<_, true>(simd, (band, row), scratch, sums)),
+                    }
+                }
             }
             Self::Background(program) => {
-                dispatch!(level, simd => program.run(simd, rows, lefts, &mut scratch.background, sums));
+                let scratch = &mut scratch.band;
+                match program.words::<true>() {
+                    1 => dispatch!(level, simd => program.run_band::<_, false>(simd, band, scratch, sums, progress))?,
+                    _ => dispatch!(level, simd => program.run_band::<_, true>(simd, band, scratch, sums, progress))?,
+                }
             }
         }
+        Ok(())
+    }
+}
+
+/// Where a program adds up what it gives, by slot and block.
+pub struct Sums<'a> {
+    pub lanes: &'a mut [Lanes],
+    /// From a slot's sum in one block to that in the next.
+    stride: usize,
+}
+
+impl<'a> Sums<'a> {
+    pub fn new(lanes: &'a mut [Lanes], stride: usize) -> Self {
+        Self { lanes, stride }
+    }
+
+    #[inline(always)]
+    pub fn skip(&mut self, blocks: usize) -> Sums<'_> {
+        Sums { lanes: &mut self.lanes[blocks * self.stride..], stride: self.stride }
     }
 }

@@ -33,6 +33,14 @@ pub struct Routed<'a> {
     pub rows: usize,
 }
 
+/// Some consecutive blocks of routed rows.
+#[derive(Clone, Copy)]
+pub struct Band<'a> {
+    pub routed: Routed<'a>,
+    pub first_block: usize,
+    pub rows: usize,
+}
+
 impl Batch {
     /// For tasks of up to this many blocks.
     pub fn all_of(pieces: &[Piece], ensemble: &Ensemble, blocks: usize) -> Vec<Self> {
@@ -100,5 +108,25 @@ impl<'a> Routed<'a> {
     pub fn of_block(self, block: usize) -> impl Iterator<Item = u64> {
         let blocks = self.blocks();
         self.positions.iter().map(move |&position| self.lefts[position as usize * blocks + block])
+    }
+}
+
+impl<'a> Band<'a> {
+    #[inline(always)]
+    pub fn blocks(self) -> usize {
+        self.rows.div_ceil(BLOCK)
+    }
+
+    /// By block, the rows that go left at a split.
+    #[inline(always)]
+    pub fn at(self, split: u32) -> &'a [u64] {
+        &self.routed.at(split)[self.first_block..][..self.blocks()]
+    }
+
+    /// The same for its first block alone.
+    #[inline(always)]
+    pub fn first_at(self, split: u32) -> u64 {
+        let Routed { lefts, positions, .. } = self.routed;
+        lefts[positions[split as usize] as usize * self.routed.blocks() + self.first_block]
     }
 }

@@ -7,6 +7,7 @@ use fearless_simd::{f64x4, prelude::*};
 
 use super::layout::Layout;
 use super::path::{Action, Fork, POINTS_PER_PASS, PathProgram, ROOT};
+use super::routing::Band;
 use super::shape::Shape;
 use crate::vectors::Lanes;
 
@@ -50,14 +51,14 @@ impl SingleProgram {
     }
 
     #[inline(always)]
-    pub fn run<S: Simd>(&self, simd: S, row: usize, lefts: &[u64], nodes: &mut Vec<Node>, sums: &mut [Lanes]) {
+    pub fn run<S: Simd>(&self, simd: S, band: Band, row: usize, nodes: &mut Vec<Node>, sums: &mut [Lanes]) {
         nodes.resize(nodes.len().max(self.path.nodes), Node::default());
         let nodes = &mut nodes[..];
         let (inner, last) = self.path.forks.split_at(self.second_is_fork.len());
         let load = |numbers: [f64; POINTS_PER_PASS]| f64x4::load_array(simd, numbers);
         // Whether the row turns away from the first child, whether it is still open, and its lean.
         let state = |fork: &Fork, nodes: &[Node]| {
-            let turns = !(lefts[fork.split as usize] >> row ^ u64::from(fork.first)) & 1;
+            let turns = !(band.first_at(fork.split) >> row ^ u64::from(fork.first)) & 1;
             let open = nodes[fork.earlier as usize].follows;
             (turns, open, f64::from_bits(fork.leans[turns as usize].to_bits() & open.wrapping_neg()))
         };

@@ -5,11 +5,10 @@
 //! patterns, so either game's program runs once on each of those, and the rows are looked up.
 
 use super::patterns::{Distinct, MAX_BITS, Patterning, Test};
-use super::program::{Context, Program, Scratch, Weighted};
-use super::routing::Routed;
+use super::program::{Context, Program, Weighted};
 use super::shape::{Child, Edge, Fork, NOTHING, Shape, last_edges, renumbered};
 use crate::Result;
-use crate::vectors::{BLOCK, Lanes, Level};
+use crate::vectors::{BLOCK, Lanes};
 
 const INTERLEAVED_SUMS: usize = 4;
 
@@ -33,38 +32,17 @@ impl Table {
         };
         let mut positions = vec![Lanes::default(); background.weights.len().div_ceil(BLOCK)];
         distinct.collect(context.level, &patterning, background.rows, 0, positions.iter_mut());
+        let rows = distinct.as_rows(context.level);
         // Neighbouring rows often share a pattern, and each sum would wait for the one before.
-        let mut sums = vec![[0.0; INTERLEAVED_SUMS]; distinct.count()];
+        let mut sums = vec![[0.0; INTERLEAVED_SUMS]; rows.rows];
         for (positions, block) in positions.iter().zip(background.weights.chunks(BLOCK)) {
             for (row, (&position, weight)) in positions.iter().zip(block).enumerate() {
                 sums[position as usize][row % INTERLEAVED_SUMS] += weight;
             }
         }
         let weights: Vec<f64> = sums.iter().map(|sums| sums.iter().sum()).collect();
-        let bits = patterning.bits;
-        let blocks: Vec<_> = distinct.blocks(context.level).collect();
-        let lefts: Vec<u64> = (0..bits).flat_map(|bit| blocks.iter().map(move |(_, sets)| sets[bit])).collect();
-        let positions: Vec<u32> = (0..bits as u32).collect();
-        let rows = Routed { lefts: &lefts, positions: &positions, rows: weights.len() };
         let merged = Weighted { rows, weights: &weights };
         Ok(Self { patterning, program: Program::compile(&shape, Some(merged), context)? })
-    }
-
-    /// Runs the program on each block of distinct patterns, and hands over their count and sums.
-    pub fn evaluate(
-        &self,
-        level: Level,
-        distinct: &Distinct,
-        scratch: &mut Scratch,
-        sums: &mut [Lanes],
-        mut keep: impl FnMut(usize, &[Lanes]),
-    ) {
-        self.program.start(distinct.count(), scratch);
-        for (count, sets) in distinct.blocks(level) {
-            sums.fill(Lanes::default());
-            self.program.run(level, count, &sets, scratch, sums);
-            keep(count, sums);
-        }
     }
 }
 

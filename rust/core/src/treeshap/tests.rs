@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::{Array2, ArrayView1, s};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -180,6 +180,103 @@ impl ClassicPath {
                 path.clone().extend(player, absent, present).descend(case, tree, branch.children[side], values);
             }
         }
+    }
+}
+
+/// Deep trees with few leaves, whose paths test most of the columns. Rows mostly go on down.
+fn deep_case(seed: u64, columns: usize, rows: usize) -> Case {
+    const GOES_ON: f64 = 0.85;
+    let random = &mut Sampler::new(&[seed]);
+    let mut draft = Draft::new(columns, Precision::Double, vec![0.0]);
+    let depth = 2 * columns;
+    for _ in 0..2 {
+        let tree = Tree::build(2 * depth + 1, 0..1, |node, values| {
+            if node >= depth {
+                values.push(random.uniform() - 0.5);
+                return Ok(Node::Leaf { cover: 1.0 });
+            }
+            let (column, rule) = (pick(random, columns) as u32, Rule::AtMost(GOES_ON + 0.1 * random.uniform()));
+            draft.splits.push(Split { column, missing_left: false, rule });
+            Ok(Node::Branch { split: draft.splits.len() - 1, children: [node + 1, node + 1 + depth] })
+        });
+        draft.trees.push(tree.unwrap());
+    }
+    let mut uniform = |rows| Array2::from_shape_simple_fn((rows, columns), || random.uniform());
+    let weights = uniform(150).column(0).to_vec();
+    Case {
+        ensemble: Arc::new(draft.finish().unwrap()),
+        player_of: (0..columns as u32).collect(),
+        players: columns,
+        rows: uniform(rows),
+        background: Some((uniform(weights.len()), weights)),
+    }
+}
+
+/// Follows one row and one background row, given the players that each must supply to get here.
+fn descend_in_pairs(
+    case: &Case,
+    tree: &Tree,
+    at: Target,
+    rows: [ArrayView1<f64>; 2],
+    supplied: [u128; 2],
+    out: &mut [f64],
+) {
+    let Some(branch) = at.branch().map(|at| tree.branches[at]) else {
+        let factorial = |count: u32| (1..=count).map(f64::from).product::<f64>();
+        let [own, other] = supplied.map(u128::count_ones);
+        let share = tree.leaf_values(at.leaf())[0] * factorial(own) * factorial(other) / factorial(own + other);
+        for (player, value) in out.iter_mut().enumerate() {
+            match supplied.map(|players| players >> player & 1) {
+                [1, _] => *value += share / f64::from(own),
+                [_, 1] => *value -= share / f64::from(other),
+                _ => {}
+            }
+        }
+        return;
+    };
+    let split = &case.ensemble.splits()[branch.split as usize];
+    let (player, sides) =
+        (1 << split.column, rows.map(|row| usize::from(!split.goes_left(row[split.column as usize]))));
+    if sides[0] == sides[1] {
+        return descend_in_pairs(case, tree, branch.children[sides[0]], rows, supplied, out);
+    }
+    for supplier in (0..2).filter(|supplier| supplied[1 - supplier] & player == 0) {
+        let mut supplied = supplied;
+        supplied[supplier] |= player;
+        descend_in_pairs(case, tree, branch.children[sides[supplier]], rows, supplied, out);
+    }
+}
+
+#[test]
+fn deep_trees_with_a_background_equal_a_descent_of_each_pair() {
+    for (columns, rows) in [11, 20, 45, 100].into_iter().flat_map(|columns| [(columns, 5), (columns, 200)]) {
+        let case = deep_case(rows as u64, columns, rows);
+        let (background, weights) = case.background.as_ref().unwrap();
+        let mut wanted = Array2::<f64>::zeros(case.rows.dim());
+        for (row, mut wanted) in case.rows.outer_iter().zip(wanted.outer_iter_mut()) {
+            for (other, weight) in background.outer_iter().zip(weights) {
+                let mut own = vec![0.0; columns];
+                for tree in case.ensemble.trees() {
+                    descend_in_pairs(&case, tree, tree.root, [row, other], [0; 2], &mut own);
+                }
+                wanted.scaled_add(weight / weights.iter().sum::<f64>(), &ArrayView1::from(&own));
+            }
+        }
+        for (name, level) in levels() {
+            let found = case.explain(&Request::Values, level, 1).0;
+            assert_close(found.as_slice().unwrap(), wanted.as_slice().unwrap(), name);
+        }
+    }
+}
+
+#[test]
+fn interactions_in_deep_trees_are_the_same_alone_and_among_many_rows() {
+    for columns in [20, 45] {
+        let (mut case, pairs) = (deep_case(7, columns, 70), Request::Interactions((0..columns as u32).collect()));
+        let among_many = case.explain(&pairs, Level::new(), 1).0;
+        case.rows = case.rows.slice_move(s![67.., ..]);
+        let alone = case.explain(&pairs, Level::new(), 1).0;
+        assert_close(alone.as_slice().unwrap(), among_many.slice(s![67.., ..]).as_slice().unwrap(), "pairs");
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Packed<'a> {
 
 impl<'a> Document<'a> {
     pub fn from_ubjson(bytes: &'a [u8]) -> Result<Self> {
-        Reader(bytes).value(0)
+        Reader { rest: bytes, fields: Vec::new() }.value(0)
     }
 
     pub fn from_json(value: &'a serde_json::Value) -> Self {
@@ -118,17 +118,22 @@ impl Packed<'_> {
     }
 }
 
-struct Reader<'a>(&'a [u8]);
+struct Reader<'a> {
+    rest: &'a [u8],
+    /// Those of the objects that are still open, so that each is allocated once.
+    fields: Vec<(&'a [u8], Document<'a>)>,
+}
 
 impl<'a> Reader<'a> {
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
-        self.0.split_off(..length).ok_or_else(|| damaged("the file ends early"))
+        self.rest.split_off(..length).ok_or_else(|| damaged("the file ends early"))
     }
 
     fn skip(&mut self, marker: u8) -> bool {
-        self.0.strip_prefix(&[marker]).map(|rest| self.0 = rest).is_some()
+        self.rest.strip_prefix(&[marker]).map(|rest| self.rest = rest).is_some()
     }
 
+    #[inline(always)]
     fn packed(&mut self, marker: u8, count: usize) -> Result<Packed<'a>> {
         let size: usize = match marker {
             b'i' | b'U' => 1,
@@ -140,7 +145,13 @@ impl<'a> Reader<'a> {
         Ok(Packed { marker, bytes: self.take(size.saturating_mul(count))? })
     }
 
+    #[inline(always)]
     fn length(&mut self) -> Result<usize> {
+        // XGBoost writes every length in eight bytes.
+        if let Some((&[b'L', ref digits @ ..], rest)) = self.rest.split_first_chunk::<9>() {
+            self.rest = rest;
+            return Ok(u64::from_be_bytes(*digits) as usize);
+        }
         let marker = self.take(1)?[0];
         let digits = self.packed(marker, 1)?.bytes;
         Ok(digits.iter().fold(0, |length, &digit| length << 8 | usize::from(digit)))
@@ -155,11 +166,12 @@ impl<'a> Reader<'a> {
         require!(nesting <= MAX_NESTING, Damaged, "it nests over {MAX_NESTING} levels deep");
         Ok(match self.take(1)?[0] {
             b'{' => {
-                let mut fields = Vec::new();
+                let first = self.fields.len();
                 while !self.skip(b'}') {
-                    fields.push((self.text()?, self.value(nesting + 1)?));
+                    let field = (self.text()?, self.value(nesting + 1)?);
+                    self.fields.push(field);
                 }
-                Document::Object(fields)
+                Document::Object(self.fields.drain(first..).collect())
             }
             b'[' => self.list(nesting)?,
             b'S' => Document::Text(str::from_utf8(self.text()?).map_err(|_| damaged("a name is not UTF-8"))?),

@@ -227,7 +227,7 @@ fn add_squares<S: Simd>(simd: S, rows: usize, slots: &[u32], sums: &mut [Lanes],
 
 /// The transpose of a small square, without the shuffles across a vector's halves that AVX2 is slow at.
 #[inline(always)]
-fn turned_in_halves<S: Simd>([a, b, c, d]: [f64x4<S>; 4]) -> [f64x4<S>; 4] {
+pub(crate) fn turned_in_halves<S: Simd>([a, b, c, d]: [f64x4<S>; 4]) -> [f64x4<S>; 4] {
     let (a, b, c, d) = (a.split(), b.split(), c.split(), d.split());
     let (upper, lower) = ([a.0.interleave(b.0), a.1.interleave(b.1)], [c.0.interleave(d.0), c.1.interleave(d.1)]);
     [

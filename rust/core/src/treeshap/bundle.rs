@@ -3,7 +3,7 @@
 //! An entry has players in the vector lanes, while sums have rows in them. Adding a bundle's entries
 //! up first means that they are turned from one layout to the other only once.
 
-use fearless_simd::{dispatch, f64x8, prelude::*};
+use fearless_simd::{dispatch, f64x4, f64x8, prelude::*};
 
 use super::patterns::Distinct;
 use super::program::{Scratch, Sums};
@@ -11,7 +11,7 @@ use super::routing::Routed;
 use super::table::Table;
 use crate::Result;
 use crate::parallel::Progress;
-use crate::vectors::{BLOCK, ByRow, Lanes, Level, add_turned, grown};
+use crate::vectors::{BLOCK, ByRow, Lanes, Level, add_turned, grown, turned_in_halves};
 
 /// Slots in a strip, which is one cache line of an entry.
 pub const STRIP: usize = 8;
@@ -91,11 +91,9 @@ impl Bundle {
             let own_sums = grown(own_sums, patterns.blocks() * strips * STRIP);
             own_sums.fill(Lanes::default());
             table.program.run(level, patterns, scratch, Sums::new(own_sums, strips * STRIP), progress)?;
-            for (block, sums) in own_sums.chunks_exact(strips * STRIP).enumerate() {
-                let count = BLOCK.min(patterns.rows - block * BLOCK);
-                for (entries, sums) in entries.iter_mut().zip(sums.as_chunks::<STRIP>().0) {
-                    entries.extend((0..count).map(|row| Strip(std::array::from_fn(|slot| sums[slot][row]))));
-                }
+            for (strip, entries) in entries.iter_mut().enumerate() {
+                let blocks = own_sums.as_chunks::<STRIP>().0[strip..].iter().step_by(strips);
+                dispatch!(level, simd => add_entries(simd, blocks, patterns.rows, entries));
             }
         }
         for (entries, slots) in entries.iter().zip(self.slots.chunks(STRIP)) {
@@ -108,6 +106,27 @@ impl Bundle {
         }
         Ok(())
     }
+}
+
+/// Adds an entry for each of the first rows of some blocks.
+#[inline(always)]
+fn add_entries<'a, S: Simd>(
+    simd: S,
+    blocks: impl Iterator<Item = &'a [Lanes; STRIP]>,
+    rows: usize,
+    entries: &mut Vec<Strip>,
+) {
+    let end = entries.len() + rows;
+    for sums in blocks {
+        for start in (0..BLOCK.min(end - entries.len())).step_by(4) {
+            let four = |slot: usize| f64x4::from_slice(simd, &sums[slot][start..][..4]);
+            let low = turned_in_halves([four(0), four(1), four(2), four(3)]);
+            let high = turned_in_halves([four(4), four(5), four(6), four(7)]);
+            let entry = |row: usize| Strip(low[row].combine(high[row]).to_array());
+            entries.extend_from_slice(&[entry(0), entry(1), entry(2), entry(3)]);
+        }
+    }
+    entries.truncate(end);
 }
 
 /// One strip of the entries of a block's rows, added up over a bundle's tables.

@@ -12,6 +12,8 @@ use crate::vectors::{BLOCK, Level};
 
 /// About this many sets of rows are held at once.
 const BATCH_SETS: usize = 1 << 18;
+/// Most boosted models have fewer distinct splits, so their map never grows.
+const RESERVED_SPLITS: usize = 3000;
 
 /// Consecutive pieces that are routed together.
 #[derive(Default)]
@@ -45,6 +47,7 @@ impl Batch {
     /// For tasks of up to this many blocks.
     pub fn all_of(pieces: &[Piece], ensemble: &Ensemble, blocks: usize) -> Vec<Self> {
         let (mut batches, mut batch, mut known) = (Vec::new(), Self::default(), FxHashMap::default());
+        known.reserve(pieces.iter().map(|piece| piece.splits.len()).sum::<usize>().min(RESERVED_SPLITS));
         for (index, piece) in pieces.iter().enumerate() {
             for &split in &piece.splits {
                 batch.positions.push(*known.entry(ensemble.question(split)).or_insert_with(|| {

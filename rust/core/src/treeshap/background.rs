@@ -14,7 +14,7 @@ use super::grouping::Grouper;
 use super::meeting::OCTET;
 use super::program::{Context, Weighted};
 use super::routing::Band;
-use super::shape::{Child, NOTHING, Shape, Visit};
+use super::shape::{Child, NOTHING, Shape};
 use crate::Result;
 
 /// For one row at a time, a stretch of a program has about this many leaves. A band's sets would not stay in cache.
@@ -92,11 +92,7 @@ impl BackgroundProgram {
         let stretch_leaves = if self.is_one_by_one { STRETCH_LEAVES } else { 1 };
         self.forks.reserve(shape.forks.len());
         self.leaves.reserve(shape.forks.len() + 1);
-        shape.walk(|visit, path| {
-            let (Visit::Enter, [.., edge]) = (visit, path) else { return };
-            if edge.side == 1 {
-                return;
-            }
+        shape.walk(|_, edge| {
             let (fork, from) = (&shape.forks[edge.fork], register_of[edge.fork]);
             players.resize(players.len().max(edge.distinct), 0);
             players[edge.place] = edge.player;

@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use super::gauss;
 use super::layout::Layout;
-use super::shape::{Child, Edge, Shape, Visit, last_edges};
+use super::shape::{self, Child, Edge, Shape, last_edges};
 
 /// More points than this would not stay in registers, so they take another pass.
 pub const POINTS_PER_PASS: usize = 4;
@@ -86,27 +86,17 @@ pub fn points_for(distinct_players: usize) -> usize {
 }
 
 impl Fork {
-    /// `earlier` is the same player's previous edge, and `node_below` numbers the end of any edge of the path.
-    fn new(shape: &Shape, path: &[Edge], slot: u32, constants: u32, node_below: impl Fn(usize) -> u32) -> Self {
-        let (depth, edge) = (path.len() - 1, path[path.len() - 1]);
-        let fork = &shape.forks[edge.fork];
+    /// `left` is its left child's node.
+    fn new(fork: &shape::Fork, [node, left, earlier]: [u32; 3], slot: u32, constants: u32) -> Self {
         let side = usize::from(matches!(fork.children, [Child::Leaf(_), Child::Fork(_)]));
-        let share = fork.share(side);
+        let (share, first) = (fork.share(side), left + side as u32);
         let (difference, leaf) = match fork.children {
             [Child::Leaf(left), Child::Leaf(right)] => (left - right, right + share * (left - right)),
             [Child::Leaf(value), _] | [_, Child::Leaf(value)] => (1.0, value),
             _ => (1.0, 0.0),
         };
-        Self {
-            split: fork.split,
-            slot,
-            node: depth.checked_sub(1).map_or(ROOT as u32, &node_below),
-            first: node_below(depth) + side as u32,
-            earlier: edge.earlier.map_or(ROOT as u32, &node_below),
-            constants,
-            leans: [(1.0 - share) * difference, -share * difference],
-            leaf,
-        }
+        let leans = [(1.0 - share) * difference, -share * difference];
+        Self { split: fork.split, slot, node, first, earlier, constants, leans, leaf }
     }
 
     #[inline(always)]
@@ -123,28 +113,29 @@ impl PathProgram {
             Self { forks: Vec::with_capacity(count), steps: Vec::with_capacity(2 * count), ..Self::default() };
         let (mut reaches, mut partner_reaches, mut distinct) = (Vec::with_capacity(count + 1), Vec::new(), 0);
         reaches.push(1.0);
-        shape.walk(|visit, path| {
-            let [above @ .., edge] = path else { return };
-            let (down, up) = match shape.forks[edge.fork].children {
+        // By depth, for the forks above the latest.
+        let mut ascents = Vec::with_capacity(32);
+        shape.walk(|above, edge| {
+            let fork = &shape.forks[edge.fork];
+            let (down, up) = match fork.children {
                 [Child::Leaf(_), Child::Leaf(_)] => (Action::Leaves, None),
                 [Child::Fork(_), Child::Fork(_)] => (Action::Descend, Some(Action::Ascend)),
                 _ => (Action::DescendPastLeaf, Some(Action::AscendPastLeaf)),
             };
-            if let (Visit::Leave, 1, Some(up)) = (visit, edge.side, up) {
-                program.steps.push((up, edge.fork as u32));
-            }
-            if (visit, edge.side) != (Visit::Enter, 0) {
-                return;
-            }
-            let node_below = |at: usize| (2 + 2 * if one_by_one { path[at].fork } else { at } + path[at].side) as u32;
+            program.steps.extend(ascents.drain(above.len()..).rev());
+            program.steps.push((down, edge.fork as u32));
+            ascents.extend(up.map(|up| (up, edge.fork as u32)));
+            let end_of = |edge: &Edge, depth| (2 + 2 * if one_by_one { edge.fork } else { depth } + edge.side) as u32;
+            let node_below = |depth: usize| end_of(&above[depth], depth);
+            let node = above.len().checked_sub(1).map_or(ROOT as u32, node_below);
+            let (left, earlier) = (end_of(edge, above.len()), edge.earlier.map_or(ROOT as u32, node_below));
             let constants = edge.earlier.map_or(0, |at| {
-                reaches.push(path[at].reach);
+                reaches.push(above[at].reach);
                 reaches.len() as u32 - 1
             });
             let slot = layout.key(output, edge.player, edge.player);
-            program.forks.push(Fork::new(shape, path, slot, constants, node_below));
-            program.steps.push((down, edge.fork as u32));
-            program.nodes = program.nodes.max(node_below(above.len()) as usize + 2);
+            program.forks.push(Fork::new(fork, [node, left, earlier], slot, constants));
+            program.nodes = program.nodes.max(left as usize + 2);
             distinct = distinct.max(edge.distinct);
             if layout.wants_pairs() {
                 let start = program.partners.len() as u32;
@@ -156,6 +147,7 @@ impl PathProgram {
                 program.partner_ranges.push(start..program.partners.len() as u32);
             }
         });
+        program.steps.extend(ascents.into_iter().rev());
         program.expected = expected_value(shape);
         let rule = gauss::rule(points_for(distinct).next_multiple_of(if one_by_one { POINTS_PER_PASS } else { 1 }));
         let passes = rule.chunks(rule.len().div_ceil(rule.len().div_ceil(POINTS_PER_PASS)));

@@ -7,7 +7,7 @@ use super::layout::Players;
 use super::patterns::Distinct;
 use super::program::{Context, Program, Scratch, Sums, Weighted};
 use super::routing::{Routed, route};
-use super::shape::{Child, Edge, Fork, Outline, Shape, Visit};
+use super::shape::{Child, Fork, Outline, Shape};
 use super::table::Table;
 use crate::Result;
 use crate::ensemble::{Block, Ensemble, Target, Tree};
@@ -125,10 +125,8 @@ impl Piece {
         }
         let mut distinct = Distinct::default();
         let mut tables = Vec::new();
-        self.shape.walk(|visit, path| {
-            if let (Visit::Enter, [above @ .., edge @ Edge { side: 0, .. }]) = (visit, path)
-                && choice.tables[edge.fork] == Some(edge.fork as u32)
-            {
+        self.shape.walk(|above, edge| {
+            if choice.tables[edge.fork] == Some(edge.fork as u32) {
                 let crown = self.shape.part(edge.fork, |fork| choice.tables[fork] == choice.tables[edge.fork]);
                 tables.push(Table::compile((&self.shape, above, crown), background, context, &mut distinct));
             }

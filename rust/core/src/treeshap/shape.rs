@@ -63,12 +63,6 @@ pub struct Outline {
     pub meeting: f32,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Visit {
-    Enter,
-    Leave,
-}
-
 impl Shape {
     /// Drops forks whose two sides are worth the same. `Err` is the value of a tree with no fork left.
     pub fn pruned(mut forks: Vec<Fork>) -> Result<Self, f64> {
@@ -157,34 +151,23 @@ impl Shape {
         numbering.old
     }
 
-    pub fn child(&self, edge: &Edge) -> Child {
-        self.forks[edge.fork].children[edge.side]
-    }
-
-    /// Visits every edge, left before right, with the path that ends in it. It keeps its own
-    /// stack, so depth is no danger.
-    pub fn walk(&self, mut visit: impl FnMut(Visit, &[Edge])) {
+    /// Visits the forks in their order, each with the edges above it and its own left edge.
+    pub fn walk(&self, mut visit: impl FnMut(&[Edge], &Edge)) {
         let (mut path, mut latest) = (Vec::<Edge>::with_capacity(32), [None; BUCKETS]);
-        let mut edge = self.left_edge(&path, 0, &mut latest);
-        loop {
-            path.push(edge);
-            visit(Visit::Enter, &path);
-            if let Child::Fork(below) = self.child(&edge) {
-                edge = self.left_edge(&path, below as usize, &mut latest);
-                continue;
-            }
-            loop {
-                visit(Visit::Leave, &path);
-                let Some(left) = path.pop() else { return };
-                if left.side == 0 {
-                    let reach = left.earlier.map_or(1.0, |at| path[at].reach) * self.forks[left.fork].share(1);
-                    break edge = Edge { side: 1, reach, ..left };
+        for fork in 0..self.forks.len() {
+            while let Some(left) = path.pop() {
+                let above = &self.forks[left.fork];
+                let side = usize::from(above.children[1] == Child::Fork(fork as u32));
+                if above.children[side] == Child::Fork(fork as u32) {
+                    let reach = left.earlier.map_or(1.0, |at| path[at].reach) * above.share(side);
+                    path.push(Edge { side, reach, ..left });
+                    break;
                 }
                 latest[left.player as usize % BUCKETS] = left.in_bucket;
-                if path.is_empty() {
-                    return;
-                }
             }
+            let edge = self.left_edge(&path, fork, &mut latest);
+            visit(&path, &edge);
+            path.push(edge);
         }
     }
 
@@ -208,8 +191,7 @@ impl Shape {
         let mut outlines = vec![Outline { above: 0, through: 0, meeting: 1.0 }; self.forks.len()];
         // The chance that one of two rows follows all of a player's splits.
         let either = |reach: f64| reach * (2.0 - reach);
-        self.walk(|visit, path| {
-            let (Visit::Enter, [.., edge @ Edge { side: 0, .. }]) = (visit, path) else { return };
+        self.walk(|path, edge| {
             let (fork, reach) = (&self.forks[edge.fork], edge.earlier.map_or(1.0, |at| path[at].reach));
             let (Outline { above, meeting, .. }, through) = (outlines[edge.fork], edge.distinct as u32);
             let meeting =

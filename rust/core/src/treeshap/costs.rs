@@ -15,8 +15,9 @@ use crate::vectors::BLOCK;
 const ONE_BY_ONE_ROWS: usize = 3;
 const ONE_BY_ONE_ROWS_WITH_BACKGROUND: usize = 10;
 
-/// Up to this many rows never repay the search for tables.
+/// Up to this many rows do not repay the search for tables, unless these would merge a larger background.
 const ROWS_WITHOUT_TABLES: f64 = 256.0;
+const BACKGROUND_WITHOUT_TABLES: f64 = 1024.0;
 /// By how much one more bit multiplies the patterns that real rows show. Bits are neither even nor independent.
 const PATTERNS_PER_BIT: f64 = 1.57;
 /// The share of a leaf's groups of background rows that one row can meet.
@@ -164,6 +165,10 @@ impl Demand {
         self.rows <= 1.0 && (self.has_background() || !self.pairs)
     }
 
+    fn may_repay_tables(&self) -> bool {
+        self.rows > ROWS_WITHOUT_TABLES || (self.background_rows > BACKGROUND_WITHOUT_TABLES && !self.is_one_by_one())
+    }
+
     fn has_background(&self) -> bool {
         self.background_rows > 0.0
     }
@@ -242,7 +247,7 @@ pub fn choose(shape: &Shape, outlines: &[Outline], splits: usize, demand: Demand
     let longest = outlines.iter().map(|outline| outline.through).max().unwrap_or(0);
     let own_cost = |at: usize| demand.fork(outlines[at], longest, worthy_leaves(&forks[at]).into());
     let direct = (0..forks.len()).map(own_cost).fold(Cost::default(), |total, cost| total + cost);
-    if demand.rows <= ROWS_WITHOUT_TABLES {
+    if !demand.may_repay_tables() {
         return Choice::of(direct, Vec::new());
     }
     let mut players_above = vec![0_u64; forks.len()];

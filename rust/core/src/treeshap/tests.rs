@@ -323,6 +323,17 @@ fn many_rows_are_tabulated_and_few_are_not() {
 }
 
 #[test]
+fn few_rows_against_a_tabulated_background_equal_enumeration() {
+    let case = random_case(3, 20, 8000);
+    let background = case.background.as_ref().map(|(rows, weights)| (Rows::Double(rows.view()), &weights[..]));
+    let players = (&case.player_of[..], case.players);
+    let explainer =
+        TreeExplainer::new(Arc::clone(&case.ensemble), players, background, Level::new(), &Workers::default()).unwrap();
+    assert!(explainer.pieces.iter().any(|piece| !piece.choose(explainer.demand(64, false)).tables.is_empty()));
+    case.assert_equals_enumeration();
+}
+
+#[test]
 fn threads_change_no_bit() {
     for background in [0, 30] {
         let case = random_case(5, 30_000, background);

@@ -86,7 +86,7 @@ impl BackgroundProgram {
         let rows = sift(simd, sieves, &own[..stride], tallies.rows, &mut scratch.rows);
         // On long paths hardly any two rows fail the same set, so a row's number stands for its set.
         let (keys, bits) =
-            if LONG { (rows, stride.bit_width()) } else { (gather(own, rows, &mut scratch.sets), leaf.places) };
+            if LONG { (rows, stride.ilog2() + 1) } else { (gather(own, rows, &mut scratch.sets), leaf.places) };
         let meeting = |key| {
             let set = std::slice::from_ref(key);
             Meeting::<LONG> { program: self, leaf, set: if LONG { &own[set[0] as usize..] } else { set }, stride }

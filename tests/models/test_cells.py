@@ -26,6 +26,7 @@ from support import STORES_LABELS, mixed_frame, numeric, total
 
 import ferroshap
 from ferroshap._model.labels import Labels
+from ferroshap._model.parts import Trees
 from ferroshap.errors import InputError, LabelWarning, ModelError
 
 LABELS = {
@@ -252,3 +253,15 @@ def test_polars_and_arrow_rows_never_become_pandas_for_trees(monkeypatch):
             patch.setattr(ferroshap._data.arrow, "to_pandas", None)
             for count in (1, 500):
                 assert_allclose(explainer(table[:count]).values, wanted[:count], atol=1e-12)
+
+
+@pytest.mark.parametrize("rows", [50, 3000])
+def test_the_check_sees_a_frames_one_misread_row(monkeypatch, rows):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 2)), columns=["a", "b"])
+    frame.loc[13, "a"] = np.nan
+    model = xgboost.XGBRegressor(n_estimators=3, n_jobs=1).fit(frame, frame["a"].isna() * 100)
+    assert_allclose(total(ferroshap.explain(model, frame)), model.predict(frame), atol=1e-4)
+    margins = Trees.margins
+    monkeypatch.setattr(Trees, "margins", lambda self, matrix: margins(self, np.nan_to_num(matrix)))
+    with pytest.raises(ModelError, match="its library predicts"):
+        ferroshap.explain(model, frame)

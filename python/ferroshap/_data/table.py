@@ -15,6 +15,10 @@ from ferroshap.errors import InputError, UnsupportedError, listing
 
 #: pandas hands over this many rows faster one by one than as an array of objects.
 FEW_ROWS = 3
+#: From this width on, one row comes faster as a Series, where pandas keeps the columns apart as it does for a file.
+WIDE_ROW = 48
+#: Up to this many rows become an array faster than pandas picks some of them.
+CHEAP_ROWS = 1024
 
 
 class Table(ABC):
@@ -104,6 +108,10 @@ class Table(ABC):
 
     @abstractmethod
     def rows(self, index: slice | Array) -> Table: ...
+
+    def sample(self, positions: Array) -> Table:
+        """The same as `rows`, for a table that is read once and dropped."""
+        return self.rows(positions)
 
     @abstractmethod
     def columns(self, index: Sequence[int] | Array) -> Table: ...
@@ -244,7 +252,14 @@ class PandasTable(Frame):
         kinds = set(map(type, self.dtypes))
         if not kinds <= series.NUMBER_DTYPES:
             return None
-        return self.cells.to_numpy() if len(kinds) == 1 else self.cells.to_numpy(float)
+        if len(kinds) > 1:
+            return self.cells.to_numpy(float)
+        if len(self) == 1 and self.width >= WIDE_ROW:
+            return self.cells.iloc[0].to_numpy()[None]
+        return self.cells.to_numpy()
+
+    def sample(self, positions: Array) -> Table:
+        return _PandasSample(self, positions) if len(self) <= CHEAP_ROWS else self.rows(positions)
 
     def listed(self) -> list[Sequence[Any]]:
         if len(self) <= FEW_ROWS:
@@ -254,6 +269,22 @@ class PandasTable(Frame):
     def label_columns(self) -> list[int]:
         others = [(at, dtype) for at, dtype in enumerate(self.dtypes) if dtype.kind in "OU"]
         return [at for at, dtype in others if dtype.name == "category" or series.holds_labels(self.column(at))]
+
+
+class _PandasSample(PandasTable):
+    """Some rows of a frame. Their plain numbers are read without building a frame of them."""
+
+    def __init__(self, whole: PandasTable, positions: Array) -> None:
+        self._whole, self._positions, self._restore = whole, positions, whole._restore
+        self.shape, self.dtypes = (len(positions), whole.width), whole.dtypes
+
+    @cached_property
+    def cells(self) -> Any:  # type: ignore[override]
+        return self._whole.cells.iloc[self._positions]
+
+    def plain(self) -> Any:
+        cells = self._whole.plain()
+        return None if cells is None else cells[self._positions]
 
 
 class RecordTable(Frame):

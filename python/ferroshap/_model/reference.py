@@ -47,7 +47,7 @@ class Reference:
         rows = _telling_rows(parts, matrices)
         matrices = [matrix[rows] for matrix in matrices]
         ours, allowed = self._predict(self.engines or tuple(part.engine for part in parts), matrices)
-        table = stages.after(self.steps).rows(rows)
+        table = stages.after(self.steps).sample(rows)
         try:
             _compare(ours, _ask(self.witness, table, matrices[0]), allowed)
         except FerroshapError:

@@ -153,7 +153,7 @@ fn gather<T: Cell>(ensemble: &Ensemble, rows: &Rows, range: Range<usize>) -> Vec
         copy_rows(rows, range.clone(), &ensemble.ingredients, &mut sources);
         let ingredients: Vec<Ingredient> = sources.iter().map(Ingredient::of).collect();
         let column = |column: u32| &ingredients[ensemble.ingredients.partition_point(|&other| other < column)];
-        let mut deriver = Deriver::new(&ensemble.parts.counts, range.len());
+        let mut deriver = Deriver::new(&ensemble.parts.counts, &ensemble.first_alike, range.len());
         dispatch!(Level::new(), _simd => {
             for (&derived, lanes) in derived.iter().zip(&mut cells[inputs..]) {
                 let values = deriver.derive(&ensemble.parts.derived[derived as usize - ensemble.columns()], column);

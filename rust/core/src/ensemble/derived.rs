@@ -74,13 +74,29 @@ impl Ingredient {
 }
 
 impl Counts {
-    /// Where each key's tallies start, and its denominator. A key that training never saw starts past the tallies.
+    /// Each key's position. One that training never saw is past the tallies.
     #[inline(never)]
-    fn find(&self, keys: &[u64], starts: &mut Lanes<usize>, totals: &mut Lanes<f32>) {
-        for ((key, start), total) in keys.iter().zip(starts.iter_mut()).zip(totals.iter_mut()) {
-            *start = self.positions.get(key).map_or(self.tallies.len(), |&at| at as usize * (self.width + 1));
-            *total = self.tallies.get(*start + self.width).copied().unwrap_or(self.unseen_total);
+    fn find(&self, keys: &[u64], positions: &mut Lanes<u32>) {
+        for (key, position) in keys.iter().zip(positions.iter_mut()) {
+            *position = self.positions.get(key).copied().unwrap_or(u32::MAX);
         }
+    }
+
+    /// One of each position's tallies. Kept out of vector code, whose gathers are slower.
+    #[inline(never)]
+    fn read(&self, tally: usize, if_unseen: f32, positions: &Lanes<u32>, found: &mut Lanes<f32>) {
+        found.combine(positions, |_, at| {
+            *self.tallies.get(at as usize * (self.width + 1) + tally).unwrap_or(&if_unseen)
+        });
+    }
+
+    /// For each of `all`, the first of its neighbours that puts every row at the same position.
+    pub(super) fn first_alike(all: &[Self]) -> Vec<usize> {
+        let mut firsts = Vec::with_capacity(all.len());
+        for alike in all.chunk_by(|one, next| one.key == next.key && one.positions == next.positions) {
+            firsts.extend(std::iter::repeat_n(firsts.len(), alike.len()));
+        }
+        firsts
     }
 
     /// For counts whose key is one label.
@@ -92,17 +108,19 @@ impl Counts {
 /// Computes a block's derived columns. Neighbouring statistics share their counts, and so one look-up.
 pub(super) struct Deriver<'a> {
     counts: &'a [Counts],
+    first_alike: &'a [usize],
     rows: usize,
-    /// The counts of the latest look-up, with each row's key, the start of its tallies, and its denominator.
+    /// The counts of the latest look-up, with each row's key, position and denominator.
     latest: Option<usize>,
     keys: Lanes<u64>,
-    starts: Lanes<usize>,
+    positions: Lanes<u32>,
     totals: Lanes<f32>,
 }
 
 impl<'a> Deriver<'a> {
-    pub fn new(counts: &'a [Counts], rows: usize) -> Self {
-        Self { counts, rows, latest: None, keys: Lanes::default(), starts: Lanes::default(), totals: Lanes::default() }
+    pub fn new(counts: &'a [Counts], first_alike: &'a [usize], rows: usize) -> Self {
+        let (keys, positions, totals) = Default::default();
+        Self { counts, first_alike, rows, latest: None, keys, positions, totals }
     }
 
     #[inline(always)]
@@ -114,8 +132,7 @@ impl<'a> Deriver<'a> {
             }
             Derived::Statistic { counts, tally, prior, shift, scale } => {
                 self.look_up(counts, ingredient);
-                let tallies = &self.counts[counts].tallies;
-                values.combine(&self.starts, |_, start| tallies.get(start + tally).copied().unwrap_or(0.0));
+                self.counts[counts].read(tally, 0.0, &self.positions, &mut values);
                 values.combine(&self.totals, |good, total| ((good + prior[0]) / (total + prior[1]) + shift) * scale);
             }
         }
@@ -136,7 +153,10 @@ impl<'a> Deriver<'a> {
                 factor = factor.wrapping_mul(KEY_MULTIPLIER);
             }
         }
-        counts.find(&self.keys[..self.rows.min(BLOCK)], &mut self.starts, &mut self.totals);
+        if latest.is_none_or(|latest| self.first_alike[latest] != self.first_alike[at]) {
+            counts.find(&self.keys[..self.rows.min(BLOCK)], &mut self.positions);
+        }
+        counts.read(counts.width, counts.unseen_total, &self.positions, &mut self.totals);
     }
 }
 

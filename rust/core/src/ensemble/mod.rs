@@ -58,6 +58,8 @@ pub struct Ensemble {
     tests: Vec<Test>,
     /// The input columns that derived ones are computed from, ascending.
     ingredients: Vec<u32>,
+    /// By counts: the first whose look-up serves them too.
+    first_alike: Vec<usize>,
 }
 
 impl Draft {
@@ -90,7 +92,8 @@ impl Draft {
             self.derived.iter().flat_map(|derived| derived.sources(&self.counts, false)).collect();
         ingredients.sort_unstable();
         ingredients.dedup();
-        Ok(Ensemble { parts: self, read, lane_of, tests, ingredients })
+        let first_alike = Counts::first_alike(&self.counts);
+        Ok(Ensemble { parts: self, read, lane_of, tests, ingredients, first_alike })
     }
 
     fn read_columns(&self) -> impl Iterator<Item = u32> {

@@ -189,33 +189,33 @@ pub(crate) trait ByRow<S: Simd> {
     fn vectors<const N: usize>(&self, simd: S, start: usize) -> [f64x8<S>; N];
 }
 
-/// Adds the numbers of each of the first rows to their lanes of up to eight sums, the first number to the first slot.
+/// Adds the numbers of each of a block's rows to their lanes of up to eight sums, the first number to the first slot.
 #[inline(always)]
-pub(crate) fn add_turned<S: Simd>(simd: S, rows: usize, slots: &[u32], sums: &mut [Lanes], source: impl ByRow<S>) {
+pub(crate) fn add_turned<S: Simd>(simd: S, slots: &[u32], sums: &mut [Lanes], source: impl ByRow<S>) {
     // With a constant number of slots, their addresses are worked out once and unused shuffles drop out.
     match slots.len() {
         0 => {}
-        1 => add_squares(simd, rows, &slots[..1], sums, source),
-        2 => add_squares(simd, rows, &slots[..2], sums, source),
-        3 => add_squares(simd, rows, &slots[..3], sums, source),
-        4 => add_squares(simd, rows, &slots[..4], sums, source),
-        5 => add_squares(simd, rows, &slots[..5], sums, source),
-        6 => add_squares(simd, rows, &slots[..6], sums, source),
-        7 => add_squares(simd, rows, &slots[..7], sums, source),
-        _ => add_squares(simd, rows, &slots[..8], sums, source),
+        1 => add_squares(simd, &slots[..1], sums, source),
+        2 => add_squares(simd, &slots[..2], sums, source),
+        3 => add_squares(simd, &slots[..3], sums, source),
+        4 => add_squares(simd, &slots[..4], sums, source),
+        5 => add_squares(simd, &slots[..5], sums, source),
+        6 => add_squares(simd, &slots[..6], sums, source),
+        7 => add_squares(simd, &slots[..7], sums, source),
+        _ => add_squares(simd, &slots[..8], sums, source),
     }
 }
 
 #[inline(always)]
-fn add_squares<S: Simd>(simd: S, rows: usize, slots: &[u32], sums: &mut [Lanes], source: impl ByRow<S>) {
+fn add_squares<S: Simd>(simd: S, slots: &[u32], sums: &mut [Lanes], source: impl ByRow<S>) {
     // A square that is wider than a vector would not stay in registers.
     if S::f64s::LEN >= 8 {
-        for start in (0..rows.min(BLOCK).div_ceil(8)).map(|eight| 8 * eight % BLOCK) {
+        for start in (0..BLOCK / 8).map(|eight| 8 * eight) {
             add_square(simd, turned(source.vectors::<8>(simd, start)), slots, sums, start);
         }
         return;
     }
-    for start in (0..rows.min(BLOCK).div_ceil(4)).map(|four| 4 * four % BLOCK) {
+    for start in (0..BLOCK / 4).map(|four| 4 * four) {
         let [a, b, c, d] = source.vectors::<4>(simd, start);
         let (a, b, c, d) = (a.split(), b.split(), c.split(), d.split());
         add_square(simd, turned_in_halves([a.0, b.0, c.0, d.0]), slots, sums, start);

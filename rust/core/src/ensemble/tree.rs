@@ -49,7 +49,7 @@ pub struct LinearLeaf {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Tree {
     pub root: Target,
-    /// Parents come before their children.
+    /// In preorder, left before right, which the kernels rely on.
     pub branches: Vec<Branch>,
     /// For each leaf, a value per output.
     pub values: Vec<f64>,

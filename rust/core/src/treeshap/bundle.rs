@@ -100,7 +100,7 @@ impl Bundle {
             dispatch!(level, simd => {
                 for (block, numbers) in numbers.chunks_exact(tables).enumerate() {
                     let totals = Totals { entries, first: &numbers[0], others: &numbers[1..] };
-                    add_turned(simd, BLOCK, slots, &mut sums[block..], totals);
+                    add_turned(simd, slots, &mut sums[block..], totals);
                 }
             });
         }

@@ -6,6 +6,7 @@
 use super::background_kernel::BAND_BLOCKS;
 use super::bundle::STRIP;
 use super::failing::WORD;
+use super::grouping::HASH_BITS;
 use super::path::points_for;
 use super::patterns::MAX_BITS;
 use super::shape::{Child, Fork, Outline, Shape};
@@ -209,8 +210,11 @@ impl Demand {
             + met_groups * partners * partners;
         let settling = background::SETTLE * f64::from(outline.through > outline.above) * leaves.min(1.0);
         // Memory must hold whatever the rows are, so it counts on every pattern that there can be.
-        let most_groups =
-            if outline.through > 12 { background_rows } else { background_rows.min(f64::from(1 << outline.through)) };
+        let most_groups = if outline.through > HASH_BITS {
+            background_rows
+        } else {
+            background_rows.min(f64::from(1 << outline.through))
+        };
         let bytes = background::BYTES
             + leaves * (most_groups * (8.0 + 4.0 * f64::from(words)) + 4.0 * players * (1.0 + partners));
         let once = background::COMPILE + background_rows * (background::ROUTE_ROW + background::GROUP_ROW * leaves);

@@ -5,10 +5,10 @@ use fearless_simd::{prelude::*, u32x8};
 use crate::vectors::{BLOCK, grown, take_marks};
 
 /// Sets of up to this many places are told apart without fail. Those of more are hashed to as many bits.
-const HASH_BITS: u32 = 12;
+pub const HASH_BITS: u32 = 12;
 const GOLDEN_RATIO: u32 = 0x9E37_79B1;
 /// Neighbouring rows often fail the same set, and each sum would wait for the one before.
-const INTERLEAVED_SUMS: usize = 4;
+pub const INTERLEAVED_SUMS: usize = 4;
 /// Each sieve takes a pass over the sets, so those that are left after this many all become sieves.
 const SEARCHED_SIEVES: usize = 24;
 
@@ -61,6 +61,14 @@ impl Cells {
     }
 }
 
+/// Adds each row's weight to one of the sums of its cell.
+#[inline(always)]
+pub fn add_weights(cells: &[u32], weights: &[f64], sums: &mut [[f64; INTERLEAVED_SUMS]]) {
+    for row in 0..cells.len().min(weights.len()) {
+        sums[cells[row] as usize][row % INTERLEAVED_SUMS] += weights[row];
+    }
+}
+
 #[derive(Default)]
 pub struct Grouper {
     cells: Cells,
@@ -82,9 +90,7 @@ impl Grouper {
     ) {
         let (cells, used) = self.cells.fill(simd, sets, places);
         let sums = grown(&mut self.sums, Cells::bound(sets.len(), places));
-        for row in 0..cells.len().min(weights.len()) {
-            sums[cells[row] as usize][row % INTERLEAVED_SUMS] += weights[row];
-        }
+        add_weights(cells, weights, sums);
         groups.0.extend(used.iter().map(|&(_, set)| set));
         groups.1.extend(used.iter().map(|&(cell, _)| std::mem::take(&mut sums[cell as usize]).iter().sum::<f64>()));
     }

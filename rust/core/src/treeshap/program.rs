@@ -44,7 +44,7 @@ pub struct Context<'a> {
     pub level: Level,
     pub layout: &'a Layout<'a>,
     pub output: usize,
-    /// Whether the rows are too few to fill a vector.
+    /// Whether the rows are so few that they go through one at a time.
     pub one_by_one: bool,
     pub progress: &'a Progress,
 }

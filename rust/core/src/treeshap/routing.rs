@@ -12,7 +12,7 @@ use crate::vectors::{BLOCK, Level};
 
 /// About this many sets of rows are held at once.
 const BATCH_SETS: usize = 1 << 18;
-/// Most boosted models have fewer distinct splits, so their map never grows.
+/// Room for this many distinct splits spares a small model's map from growing.
 const RESERVED_SPLITS: usize = 3000;
 
 /// Consecutive pieces that are routed together.

@@ -4,13 +4,12 @@
 //! and one for each player above it, which the row passes or fails. Real rows show few distinct
 //! patterns, so either game's program runs once on each of those, and the rows are looked up.
 
+use super::grouping::{INTERLEAVED_SUMS, add_weights};
 use super::patterns::{Distinct, MAX_BITS, Patterning, Test};
 use super::program::{Context, Program, Weighted};
 use super::shape::{Child, Edge, Fork, NOTHING, Shape, last_edges, renumbered};
 use crate::Result;
 use crate::vectors::{BLOCK, Lanes};
-
-const INTERLEAVED_SUMS: usize = 4;
 
 pub struct Table {
     pub patterning: Patterning,
@@ -30,15 +29,12 @@ impl Table {
         let Some(background) = background else {
             return Ok(Self { patterning, program: Program::compile(&shape, None, context)? });
         };
-        let mut positions = vec![Lanes::default(); background.weights.len().div_ceil(BLOCK)];
+        let mut positions = vec![Lanes::<u32>::default(); background.weights.len().div_ceil(BLOCK)];
         distinct.collect(context.level, &patterning, background.rows, 0, positions.iter_mut());
         let rows = distinct.as_rows(context.level);
-        // Neighbouring rows often share a pattern, and each sum would wait for the one before.
         let mut sums = vec![[0.0; INTERLEAVED_SUMS]; rows.rows];
         for (positions, block) in positions.iter().zip(background.weights.chunks(BLOCK)) {
-            for (row, (&position, weight)) in positions.iter().zip(block).enumerate() {
-                sums[position as usize][row % INTERLEAVED_SUMS] += weight;
-            }
+            add_weights(&positions.0, block, &mut sums);
         }
         let weights: Vec<f64> = sums.iter().map(|sums| sums.iter().sum()).collect();
         let merged = Weighted { rows, weights: &weights };
